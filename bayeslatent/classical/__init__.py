@@ -1,0 +1,1 @@
+"""Eigen-solvers on NumPy and SciPy. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Views, labels and masks, and their reduction to sufficient statistics."""

@@ -1,0 +1,125 @@
+"""One table of the user's, read as float64 and written back in its own type."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+
+@dataclass(frozen=True)
+class Table:
+    """The numbers and labels of one view.
+
+    `values` may share memory with `source` and is never written to. `columns` and `index` are
+    None where the source has no such labels.
+    """
+
+    source: Any
+    values: np.ndarray
+    columns: tuple[str, ...] | None
+    index: pd.Index | None
+
+    def with_values(self, values: np.ndarray) -> Any:
+        """Return `values` in the source's type and shape, under its labels."""
+        source = _recognise(self.source)
+        if isinstance(source, pd.DataFrame):
+            return pd.DataFrame(values, index=source.index, columns=source.columns)
+        if isinstance(source, pd.Series):
+            return pd.Series(values[:, 0], index=source.index, name=source.name)
+        if isinstance(source, nw.DataFrame):
+            return nw.from_numpy(values, source.columns, backend=source.implementation).to_native()
+        if isinstance(source, nw.Series):
+            series = nw.new_series(source.name, values[:, 0], backend=source.implementation)
+            return series.to_native()
+        return values.reshape(np.shape(source))
+
+
+def listing(names: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few names for an error message."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def is_default(labels: pd.Index) -> bool:
+    """Whether pandas labels are only positions: 0, 1, 2 and so on."""
+    return labels.equals(pd.RangeIndex(len(labels)))
+
+
+def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
+    """Read an array, list, series or data frame; masked and null cells become NaN."""
+    frame = _recognise(source)
+    columns = index = None
+    if isinstance(frame, pd.Series | nw.Series):
+        frame = frame.to_frame()
+    if isinstance(frame, nw.DataFrame):
+        columns = tuple(frame.columns)
+        values = _numbers(pd.DataFrame({name: frame[name].to_numpy() for name in columns}), view)
+    elif isinstance(frame, pd.DataFrame):
+        columns = None if is_default(frame.columns) else tuple(map(str, frame.columns))
+        index, values = frame.index, _numbers(frame, view)
+    else:
+        values = _array(source, view, allow_vector)
+    values = check_array(values, dtype=np.float64, ensure_all_finite=False, input_name=view)
+
+    if columns is not None and len(set(columns)) < len(columns):
+        repeated = sorted({name for name in columns if columns.count(name) > 1})
+        raise ValueError(
+            f"View {view!r} repeats the column names {listing(repeated)}. Rename them."
+        )
+    # One pass settles the usual case, in which every cell is finite.
+    with np.errstate(invalid="ignore", over="ignore"):
+        suspect = not np.isfinite(values.sum())
+    if suspect and (infinite := np.flatnonzero(np.isinf(values).any(axis=0))).size:
+        names = infinite if columns is None else [columns[j] for j in infinite]
+        raise ValueError(
+            f"View {view!r} holds infinity (inf) in column {listing(names)}. "
+            "Replace it with a finite value, or with NaN if the cell is missing."
+        )
+    return Table(source, values, columns, index)
+
+
+def _recognise(source: Any) -> Any:
+    """Wrap the frames and series of libraries other than pandas in their common interface."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return source
+    return nw.from_native(source, eager_only=True, allow_series=True, pass_through=True)
+
+
+def _array(source: Any, view: str, allow_vector: bool) -> Any:
+    if isinstance(source, np.ma.MaskedArray):
+        source = source.astype(np.float64).filled(np.nan)
+    array = check_array(
+        source, dtype=None, ensure_all_finite=False, ensure_2d=False, allow_nd=True, input_name=view
+    )
+    if array.ndim > 2:
+        raise ValueError(
+            f"View {view!r} has {array.ndim} dimensions, but a view is one table of rows by "
+            "features. Pass several views as fit(X, y) or as a mapping, {'a': A, 'b': B}."
+        )
+    if array.ndim == 1 and allow_vector:
+        array = array[:, None]
+    if array.ndim == 2 and array.dtype.kind not in "biuf":
+        return _numbers(pd.DataFrame(array), view)
+    return array
+
+
+def _numbers(frame: pd.DataFrame, view: str) -> np.ndarray:
+    if all(dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+    values = np.empty(frame.shape)
+    for j, (name, column) in enumerate(frame.items()):
+        try:
+            if column.dtype.kind in "cmM" or isinstance(column.dtype, pd.CategoricalDtype):
+                raise ValueError(f"its type is {column.dtype}")
+            values[:, j] = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"Column {str(name)!r} of view {view!r} is not numeric ({error}). "
+                "Drop it, or make it the index if it labels the rows."
+            ) from None
+    return values

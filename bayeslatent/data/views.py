@@ -1,0 +1,234 @@
+"""Several tables as one: rows matched across views, columns matched to those seen at fit."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslatent.data.tables import Table, is_default, listing, read_table
+
+
+def view_slices(sizes: tuple[int, ...]) -> list[slice]:
+    """Where each view's features lie among the stacked features."""
+    return [slice(a, b) for a, b in pairwise(accumulate(sizes, initial=0))]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The views that a model was fitted to. `columns` is None for a view without names."""
+
+    names: tuple[str, ...]
+    sizes: tuple[int, ...]
+    columns: tuple[tuple[str, ...] | None, ...]
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        return dict(zip(self.names, view_slices(self.sizes), strict=True))
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """(view, column) for each stacked feature. Columns without names go by position."""
+        return [
+            (view, str(column))
+            for view, size, columns in zip(self.names, self.sizes, self.columns, strict=True)
+            for column in columns or range(size)
+        ]
+
+    @property
+    def features(self) -> list[str]:
+        """The label of each stacked feature: "view:column" where there are several views."""
+        several = len(self.names) > 1
+        return [f"{view}:{column}" if several else column for view, column in self.pairs]
+
+    def describe(self, flagged: np.ndarray) -> str:
+        """Name the features picked by a boolean mask, for an error message."""
+        pairs = self.pairs
+        found: dict[str, list[str]] = {}
+        for j in np.flatnonzero(flagged):
+            found.setdefault(pairs[j][0], []).append(pairs[j][1])
+        return "; ".join(f"column {listing(c)} of view {view!r}" for view, c in found.items())
+
+
+@dataclass(frozen=True)
+class Views:
+    """Matched views side by side in a new array, with NaN for every cell that was not given.
+
+    `tables` holds the views that were given, and `cells` the rows and columns of `values` where
+    each one's own rows and columns went.
+    """
+
+    values: np.ndarray
+    schema: Schema
+    index: pd.Index | None
+    tables: dict[str, Table]
+    cells: dict[str, tuple[np.ndarray, np.ndarray]]
+
+    def view(self, name: str) -> np.ndarray:
+        return self.values[:, self.schema.slices[name]]
+
+    def as_given(self, name: str, values: np.ndarray) -> Any:
+        """Cut one view out of an array shaped like `values`, in the form that it was given."""
+        if name not in self.tables:
+            return values[:, self.schema.slices[name]]
+        return self.tables[name].with_values(values[np.ix_(*self.cells[name])])
+
+
+def read_views(X: Any, y: Any = None) -> Views:
+    """Read training data: one table, a pair (views "x" and "y"), or a mapping of named views."""
+    tables = _read_tables(X, y, ("x", "y"))
+    schema = Schema(
+        names=tuple(tables),
+        sizes=tuple(table.values.shape[1] for table in tables.values()),
+        columns=tuple(table.columns for table in tables.values()),
+    )
+    return _stack(
+        tables, schema, {name: np.arange(n) for name, n in zip(tables, schema.sizes, strict=True)}
+    )
+
+
+def read_like(schema: Schema, X: Any, y: Any = None, *, model: str) -> Views:
+    """Read new data for a fitted `model`. A view that is None or left out is missing."""
+    tables = _read_tables(X, y, schema.names)
+    if unknown := [name for name in tables if name not in schema.names]:
+        raise ValueError(
+            f"{model} has no view {listing(unknown)}: it was fitted to {listing(schema.names)}."
+        )
+    tables = {name: tables[name] for name in schema.names if name in tables}
+    orders = {name: _column_order(table, name, schema, model) for name, table in tables.items()}
+    return _stack(tables, schema, orders)
+
+
+def fingerprint(values: np.ndarray) -> str:
+    """A hash of the observed cells that the order of rows, columns and views does not change."""
+    observed = ~np.isnan(values)
+    bits = np.where(observed, values + 0.0, 0.0).view(np.uint64)
+    cells = pd.util.hash_array(bits.ravel() + np.uint64(1)).reshape(values.shape) * observed
+    rows, columns = np.sort(cells.sum(axis=1)[observed.any(axis=1)]), np.sort(cells.sum(axis=0))
+    return hashlib.sha256(rows.tobytes() + columns.tobytes()).hexdigest()
+
+
+def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
+    if isinstance(X, Mapping):
+        if y is not None:
+            raise ValueError("X is a mapping of views, so put y in it under a name of its own.")
+        sources = {str(name): source for name, source in X.items()}
+    else:
+        sources = dict(zip(names, (X, y), strict=False))
+    tables = {
+        name: read_table(source, name, allow_vector=source is not X)
+        for name, source in sources.items()
+        if source is not None
+    }
+    if not tables:
+        raise ValueError("No data was given: pass at least one view.")
+    return tables
+
+
+def _column_order(table: Table, view: str, schema: Schema, model: str) -> np.ndarray:
+    """For each of the table's columns, its position in the fitted view."""
+    position = schema.names.index(view)
+    size, fitted, given = schema.sizes[position], schema.columns[position], table.columns
+    if fitted is not None and given is not None:
+        lacking, unseen = sorted(set(fitted) - set(given)), sorted(set(given) - set(fitted))
+        if lacking or unseen:
+            faults = [f"lacks {listing(lacking)}"] * bool(lacking)
+            faults += [f"adds {listing(unseen)}"] * bool(unseen)
+            raise ValueError(
+                f"The columns of view {view!r} differ from those seen at fit: it "
+                f"{' and '.join(faults)}. Give the same columns, with NaN where one is missing."
+            )
+        return pd.Index(fitted).get_indexer(given)
+    if table.values.shape[1] != size:
+        raise ValueError(
+            f"{'X' if view == 'x' else f'View {view!r}'} has {table.values.shape[1]} features, "
+            f"but {model} is expecting {size} features as input."
+        )
+    if isinstance(table.source, pd.DataFrame):
+        # Numbered columns that were only put in another order still say where they belong.
+        numbered = pd.Index(fitted or map(str, range(size)))
+        order = numbered.get_indexer(table.source.columns.map(str))
+        if (order >= 0).all():
+            return order
+    return np.arange(size)
+
+
+def _stack(tables: dict[str, Table], schema: Schema, orders: dict[str, np.ndarray]) -> Views:
+    index, rows = _match_rows(tables)
+    n_rows = len(index) if index is not None else len(next(iter(rows.values())))
+    values = np.empty((n_rows, sum(schema.sizes)))
+    cells = {}
+    for name, span in schema.slices.items():
+        if name not in tables:
+            values[:, span] = np.nan
+            continue
+        cells[name] = rows[name], span.start + orders[name]
+        in_order = all(np.array_equal(at, np.arange(len(at))) for at in (rows[name], orders[name]))
+        if in_order and len(rows[name]) == n_rows:
+            values[:, span] = tables[name].values
+        else:
+            values[:, span] = np.nan
+            values[np.ix_(*cells[name])] = tables[name].values
+    return Views(values, schema, index, tables, cells)
+
+
+def _match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np.ndarray]]:
+    """The labels of the matched rows, and where each table's rows go among them."""
+    labelled = {name: table.index for name, table in tables.items() if table.index is not None}
+    index = next(iter(labelled.values()), None)
+    if len(labelled) > 1 and not all(map(is_default, labelled.values())):
+        index = _union(labelled, tables)
+        if len(labelled) == len(tables):
+            return index, {name: index.get_indexer(own) for name, own in labelled.items()}
+        if not all(index.equals(own) for own in labelled.values()):
+            raise ValueError(
+                f"View {listing(name for name in tables if name not in labelled)} has no row "
+                "labels, and the other views list their rows differently. Label every view."
+            )
+    lengths = {name: len(table.values) for name, table in tables.items()}
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+        raise ValueError(
+            f"The views have inconsistent numbers of samples (rows): {counts}. Rows are "
+            "observations, so transpose a table that has them in columns. To match rows by label, "
+            "give each view as a DataFrame indexed by sample name."
+        )
+    return index, {name: np.arange(length) for name, length in lengths.items()}
+
+
+def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:
+    """The first view's labels, then those that it lacks."""
+    for name, own in labelled.items():
+        if own.has_duplicates:
+            raise ValueError(
+                f"View {name!r} has duplicate row labels ({listing(own[own.duplicated()].unique())}"
+                "), so its rows cannot be matched. Make them unique, or pass arrays to match rows "
+                "by position."
+            )
+    for name, own in labelled.items():
+        others = {other: labels for other, labels in labelled.items() if other != name}
+        if not any(own.isin(labels).any() for labels in others.values()):
+            raise ValueError(
+                f"View {name!r} shares no row labels with {listing(others)}. "
+                + _disjoint_cure(labelled, tables)
+            )
+    first, *rest = labelled.values()
+    for own in rest:
+        if len(new := own[~own.isin(first)]):
+            first = first.append(new)
+    return first
+
+
+def _disjoint_cure(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> str:
+    columns = {name: set(table.columns or ()) for name, table in tables.items()}
+    for name, own in columns.items():
+        for other, labels in labelled.items():
+            if other != name and own & set(map(str, labels)):
+                return f"View {name!r} looks transposed: rows must be observations, so pass its .T."
+    cure = "Give the views the same labels, or pass arrays to match rows by position."
+    if set.intersection(*columns.values()):
+        cure += " They do share column names: if those are the observations, transpose them (.T)."
+    return cure

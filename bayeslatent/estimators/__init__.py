@@ -1,0 +1,1 @@
+"""The front door: check input, initialise, infer and keep the posterior."""

@@ -1,0 +1,1 @@
+"""What is made of the draws: alignment, derived quantities and export."""
