@@ -22,7 +22,7 @@ _HOMES = {
     "compare": "comparison",
     "select": "comparison",
 }
-_SUBPACKAGES = ("datasets", "inference", "models")
+_SUBPACKAGES = ("datasets", "inference", "kernels", "models")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
