@@ -23,6 +23,19 @@ class Table:
     columns: tuple[str, ...] | None
     index: pd.Index | None
 
+    @property
+    def precision(self) -> float:
+        """The relative rounding of the source's numbers: float32's if it holds nothing else."""
+        source = _recognise(self.source)
+        if isinstance(source, pd.DataFrame):
+            types = set(source.dtypes)
+        elif isinstance(source, nw.DataFrame):
+            types = set(source.schema.dtypes())
+        else:
+            types = {getattr(source, "dtype", None)}
+        single = all(str(dtype).lower() == "float32" for dtype in types)
+        return float(np.finfo(np.float32 if single else np.float64).eps)
+
     def with_values(self, values: np.ndarray) -> Any:
         """Return `values` in the source's type and shape, under its labels."""
         source = _recognise(self.source)
@@ -54,6 +67,11 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     """Read an array, list, series or data frame; masked and null cells become NaN."""
     frame = _recognise(source)
     columns = index = None
+    if len(shape := getattr(frame, "shape", ())) == 2 and 0 in shape:
+        raise ValueError(
+            f"View {view!r} is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) "
+            f"(shape={shape}) while a minimum of 1 is required."
+        )
     if isinstance(frame, pd.Series | nw.Series):
         frame = frame.to_frame()
     if isinstance(frame, nw.DataFrame):
@@ -93,6 +111,9 @@ def _recognise(source: Any) -> Any:
 def _array(source: Any, view: str, allow_vector: bool) -> Any:
     if isinstance(source, np.ma.MaskedArray):
         source = source.astype(np.float64).filled(np.nan)
+    # Tables of different shapes make no array, so the first stands for a list of them.
+    if isinstance(source, list | tuple) and source and np.ndim(source[0]) > 1:
+        source = source[:1]
     array = check_array(
         source, dtype=None, ensure_all_finite=False, ensure_2d=False, allow_nd=True, input_name=view
     )

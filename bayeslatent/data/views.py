@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from bayeslatent.data.tables import Table, is_default, listing, read_table
 
@@ -77,6 +78,11 @@ class Views:
         return self.tables[name].with_values(values[np.ix_(*self.cells[name])])
 
 
+def is_mapping(X: Any) -> bool:
+    """Whether `X` holds named views. One of SciPy's sparse formats is a dictionary too."""
+    return isinstance(X, Mapping) and not issparse(X)
+
+
 def read_views(X: Any, y: Any = None) -> Views:
     """Read training data: one table, a pair (views "x" and "y"), or a mapping of named views."""
     tables = _read_tables(X, y, ("x", "y"))
@@ -112,7 +118,7 @@ def fingerprint(values: np.ndarray) -> str:
 
 
 def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
-    if isinstance(X, Mapping):
+    if is_mapping(X):
         if y is not None:
             raise ValueError("X is a mapping of views, so put y in it under a name of its own.")
         sources = {str(name): source for name, source in X.items()}
