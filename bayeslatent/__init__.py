@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "CCA": "classical.cca",
+    "KernelCCA": "classical.kernel_cca",
+    "KernelPCA": "classical.kernel_pca",
     "PCA": "classical.pca",
     "PCCA": "estimators.linear",
     "PPCA": "estimators.linear",

@@ -39,14 +39,17 @@ _KERNLAB: dict[str, tuple[type[Elementary], dict[str, float]]] = {
 _WIDTHS = ("lengthscale", "gamma", "sigma", "scale")
 
 
-def make_kernel(kernel: Any, /, *, default_gamma: float | None = None, **parameters: Any) -> Kernel:
+def make_kernel(
+    kernel: Any, /, *, default_width: dict[str, float] | None = None, **parameters: Any
+) -> Kernel:
     """Build a kernel from its name or from a function. A `Kernel` is returned as it is.
 
     Parameters
     ----------
     kernel : str, callable or Kernel
-    default_gamma : float, optional
-        Used when no width is given, except by the linear and spline kernels and kernlab's names.
+    default_width : dict, optional
+        Such as {"gamma": 0.25}. It applies when `parameters` set no width, except to the linear and
+        spline kernels and under kernlab's names.
     **parameters
         The kernel's fields; those that are None are ignored. `coef0` stands for `offset`. In place
         of `lengthscale`, `gamma`, `sigma` or `scale` gives the factor on the squared distance
@@ -73,14 +76,14 @@ def make_kernel(kernel: Any, /, *, default_gamma: float | None = None, **paramet
         )
     kind, defaults = _KERNLAB.get(kernel) or (_NAMES[kernel], {})
 
+    if kernel in _NAMES and kind not in (Linear, Spline) and given.keys().isdisjoint(_WIDTHS):
+        given |= default_width or {}
     widths = [name for name in _WIDTHS if name in given]
     for synonyms in (widths, sorted(given.keys() & {"coef0", "offset"})):
         if len(synonyms) > 1:
             raise ValueError(f"{' and '.join(synonyms)} set the same thing. Give only one.")
     if widths and widths != ["lengthscale"]:
         given["lengthscale"] = _lengthscale(kind, widths[0], given.pop(widths[0]))
-    elif not widths and default_gamma and kernel in _NAMES and kind not in (Linear, Spline):
-        given["lengthscale"] = _lengthscale(kind, "gamma", default_gamma)
     if "coef0" in given:
         given["offset"] = given.pop("coef0")
 

@@ -1,0 +1,123 @@
+"""What the classical estimators share: complete input, checked settings and labelled output."""
+
+import os
+from contextlib import suppress
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.data.tables import listing, read_table
+from bayeslatent.data.views import Views, read_like, read_views
+
+
+class Classical(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """An estimator that needs every cell. Subclasses set `n_components_` when they are fitted."""
+
+    n_components_: int
+    _several_views = False
+
+    def _read_training(self, X: Any, y: Any = None) -> Views:
+        name = type(self).__name__
+        views = read_views(X, y if self._several_views else None)
+        if self._several_views and len(views.tables) < 2:
+            raise ValueError(
+                f"{name} requires y to be passed, but the target y is None. Give two views as "
+                "fit(X, y), or a mapping of two or more."
+            )
+        if len(views.values) < 2:
+            raise ValueError(f"{name} needs at least 2 rows, but got 1 sample.")
+        self._require_complete(views)
+        # A refit that fails must not leave the old result beside the new views.
+        for stale in vars(self).keys() & {"n_components_", "feature_names_in_"}:
+            delattr(self, stale)
+        self.schema_ = schema = views.schema
+        self.n_features_in_ = schema.sizes[0] if self._several_views else sum(schema.sizes)
+        if schema.columns[0] is not None and (self._several_views or len(schema.names) == 1):
+            self.feature_names_in_ = np.array(schema.columns[0], dtype=object)
+        return views
+
+    def _read_new(self, X: Any, y: Any = None) -> Views:
+        check_is_fitted(self)
+        views = read_like(self.schema_, X, y, model=type(self).__name__)
+        self._require_complete(views)
+        return views
+
+    def _read_scores(self, scores: Any) -> np.ndarray:
+        check_is_fitted(self)
+        values = read_table(scores, "scores", allow_vector=False).values
+        if values.shape[1] != self.n_components_ or np.isnan(values).any():
+            raise ValueError(
+                f"inverse_transform takes {self.n_components_} scores for each row, without NaN, "
+                f"but got a table of shape {values.shape}."
+            )
+        return values
+
+    def _require_complete(self, views: Views) -> None:
+        name, schema = type(self).__name__, views.schema
+        cure = f"{'PCCA' if self._several_views else 'PPCA'} fits data with missing values."
+        missing = np.isnan(views.values)
+        for view, span in schema.slices.items():
+            if view not in views.tables and self._several_views:
+                missing[:, span] = False
+            elif view in views.tables and len(views.tables[view].values) < len(missing):
+                assert views.index is not None
+                absent = views.index.delete(views.cells[view][0])
+                raise ValueError(
+                    f"View {view!r} lacks the rows {listing(absent)}, and {name} needs each row "
+                    f"in every view. Drop them; {cure}"
+                )
+        if missing.any():
+            raise ValueError(
+                f"{name} needs complete data, but there are missing values (NaN) in "
+                f"{schema.describe(missing.any(axis=0))}. {cure}"
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_components_")
+
+
+def check_count(value: Any, name: str, least: int, most: float = np.inf, why: str = "") -> int:
+    """A whole-number setting within its bounds; `why` explains the upper one."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise ValueError(f"{name}={value} is too many: {why}. Ask for at most {most}.")
+    return int(value)
+
+
+def centre(values: np.ndarray) -> np.ndarray:
+    """Subtract the column means in place, and return them."""
+    # Taking a row off first keeps the digits of shifted data, and leaves constants exactly zero.
+    first = values[0].copy()
+    values -= first
+    rest = values.mean(axis=0)
+    values -= rest
+    return first + rest
+
+
+def spread(centred: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The columns' standard deviations, or 1 for a column that varies only by rounding."""
+    deviations = centred.std(axis=0, ddof=1)
+    return np.where(deviations > 4 * np.finfo(float).eps * np.abs(mean), deviations, 1.0)
+
+
+def require_memory(n_floats: float, request: str, alternative: str) -> None:
+    """Refuse work on more float64 numbers than the machine, or the container, can hold."""
+    limits = [np.inf]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if 8 * n_floats > 0.8 * min(limits):
+        raise ValueError(
+            f"{request} needs about {8e-9 * n_floats:,.0f} GB of memory, and this machine has "
+            f"{1e-9 * min(limits):,.0f} GB in all. {alternative}"
+        )

@@ -1,0 +1,155 @@
+"""Canonical correlation analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.classical.base import centre
+from bayeslatent.classical.solvers import column_signs, compact_root
+from bayeslatent.classical.variates import (
+    Canonical,
+    check_pairs,
+    correlate,
+    per_view,
+    shared_directions,
+)
+
+
+class CCA(Canonical):
+    """Canonical correlation analysis of two or more views, solved directly.
+
+    Constant, duplicated and collinear columns are allowed: each view is reduced to the directions
+    in which it varies. Use `PCCA` for missing values or uncertainty.
+
+    Parameters
+    ----------
+    n_components : int or None, default 2
+        The number of canonical pairs, at most the smallest rank of a view. None takes them all.
+    ridge : float, or one for each view, default 0
+        Added to the diagonal of each view's correlation matrix, so it has no units. It is needed
+        when two views have as many independent features between them as there are rows.
+
+    Attributes
+    ----------
+    canonical_correlations_ : ndarray of shape (pair,)
+        In descending order. A ridge shrinks them below the correlations of the training variates.
+        With more than two views, each is an average over the pairs of views.
+    canonical_weights_ : ndarray of shape (feature, pair)
+        The views' features stacked in order. They turn centred data into variates of unit variance
+        (divisor n - 1).
+    loadings_ : ndarray of shape (feature, pair)
+        Structure loadings: the correlation of each feature with its own view's variate.
+    mean_ : ndarray of shape (feature,)
+    ranks_ : tuple of int
+        The number of independent directions in each view.
+    n_components_, n_samples_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_linnerud
+    >>> fit = CCA(2).fit(*load_linnerud(return_X_y=True))
+    >>> fit.canonical_correlations_.round(3)
+    array([0.796, 0.201])
+    >>> fit.wilks_test()["p_value"].round(4).tolist()
+    [0.0635, 0.9491, 0.7748]
+    """
+
+    def __init__(self, n_components: int | None = 2, *, ridge: Any = 0.0) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to the views `X` and `y`, or to a mapping of named views."""
+        views = self._read_training(X, y)
+        ridges, n = np.array(per_view(self.ridge, "ridge", views.schema)), len(views.values)
+        if ridges.dtype.kind not in "iuf" or not np.all((ridges >= 0) & np.isfinite(ridges)):
+            raise ValueError(f"ridge must be a finite number, zero or more, not {self.ridge!r}.")
+        mean = centre(views.values)
+        root = compact_root(views.values) / np.sqrt(n - 1)
+
+        spans = views.schema.slices
+        bases = {
+            view: _varying_directions(root[:, span], mean[span], views.tables[view].precision)
+            for view, span in spans.items()
+        }
+        ranks = {view: basis.shape[1] for view, basis in bases.items()}
+        _require_enough_rows(ranks, ridges, n)
+        k = check_pairs(self.n_components, ranks)
+
+        reduced = [root[:, spans[view]] @ basis for view, basis in bases.items()]
+        penalties = [r**0.5 * np.eye(rank) for r, rank in zip(ridges, ranks.values(), strict=True)]
+        correlations, directions = shared_directions(reduced, penalties, k)
+        weights, loadings = [], []
+        for view, own, direction in zip(spans, reduced, directions, strict=True):
+            weights.append(bases[view] @ direction)
+            varies = bases[view].any(axis=1)
+            loadings.append(correlate(root[:, spans[view]] * varies, own @ direction))
+        signs = column_signs(np.vstack(loadings))
+
+        self.canonical_correlations_ = correlations[:k]
+        self.canonical_weights_ = np.vstack(weights) * signs
+        self.loadings_ = np.vstack(loadings) * signs
+        self.mean_, self.ranks_ = mean, tuple(ranks.values())
+        self._testable = correlations if len(spans) == 2 and not ridges.any() else None
+        self.n_components_, self.n_samples_ = k, n
+        return self
+
+    def wilks_test(self) -> pd.DataFrame:
+        """For every pair, test that its correlation and all later ones are zero.
+
+        The columns are `correlation`, `wilks_lambda`, Rao's approximate `F` with `df1` and `df2`,
+        and `p_value`. The test assumes independent Gaussian rows.
+        """
+        check_is_fitted(self)
+        if self._testable is None:
+            raise ValueError(
+                "Wilks' test holds for two views without a ridge. Otherwise use `score` on "
+                "held-out rows."
+            )
+        correlations = self._testable
+        p, q = (rank - np.arange(len(correlations)) for rank in self.ranks_)
+        wilks = np.cumprod((1 - correlations**2)[::-1])[::-1]
+        df1 = p * q
+        power = np.sqrt(np.where(df1 > 2, (df1**2 - 4) / np.maximum(p**2 + q**2 - 5, 1), 1))
+        df2 = power * (self.n_samples_ - 1.5 - sum(self.ranks_) / 2) - df1 / 2 + 1
+        with np.errstate(divide="ignore"):
+            statistic = (wilks ** (-1 / power) - 1) * df2 / df1
+        columns = {"correlation": correlations, "wilks_lambda": wilks, "F": statistic}
+        columns |= {"df1": df1, "df2": df2, "p_value": special.fdtrc(df1, df2, statistic)}
+        return pd.DataFrame(columns).rename_axis("canonical_pair")
+
+    def _variates(self, view: str, values: np.ndarray) -> np.ndarray:
+        span = self.schema_.slices[view]
+        return (values - self.mean_[span]) @ self.canonical_weights_[span]
+
+
+def _varying_directions(root: np.ndarray, mean: np.ndarray, precision: float) -> np.ndarray:
+    """(feature, rank) weights of the standardised view's principal axes that exceed rounding.
+
+    A cell is rounded in proportion to its size, so a large mean raises the floor under the
+    variance of every direction that uses its column.
+    """
+    spread = np.linalg.norm(root, axis=0)
+    rounding = precision * np.hypot(mean, spread)
+    scale = np.where(spread > 2 * rounding, spread, np.inf)
+    _, values, axes = linalg.svd(root / scale, full_matrices=False)
+    directions = axes.T / scale[:, None]
+    floor = 2 * np.linalg.norm(directions * rounding[:, None], axis=0)
+    return directions[:, values > floor + 1e-13 * values[0]]
+
+
+def _require_enough_rows(ranks: dict[str, int], ridges: np.ndarray, n: int) -> None:
+    """Centred views lie in n - 1 dimensions, where two that are too large must overlap."""
+    bare = [view for view, ridge in zip(ranks, ridges, strict=True) if ridge == 0]
+    widest = sorted(bare, key=ranks.__getitem__, reverse=True)[:2]
+    total = sum(ranks[view] for view in widest)
+    if total + (len(widest) == 1) >= n:
+        counts = " and ".join(f"{ranks[view]} in view {view!r}" for view in widest)
+        raise ValueError(
+            f"There are too many features for {n} rows (independent features: {counts}). With more "
+            "features than rows, canonical correlations are 1 whatever the data. Set a ridge, as "
+            "in CCA(ridge=1.0), or use PCCA(noise='diagonal')."
+        )

@@ -1,0 +1,196 @@
+"""Principal axes in a kernel's feature space: exact, or through landmarks (Nystrom's method).
+
+A kernel of None means that the rows are already kernel values against the training rows.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+from sklearn.utils import gen_batches
+
+from bayeslatent.classical.base import check_count, require_memory
+from bayeslatent.classical.solvers import column_signs
+from bayeslatent.kernels import Kernel, make_kernel
+
+# Kernel values computed at a time: few enough that their temporaries stay in the cache.
+_BLOCK = 2**17
+_EPS = float(np.finfo(float).eps)
+
+
+class KernelAxes(NamedTuple):
+    """A row's scores are `kernel(row, landmarks) @ weights - offset`."""
+
+    eigenvalues: np.ndarray  # (component,), of the centred kernel matrix; zero where not positive
+    scores: np.ndarray  # (row, component), of the training rows
+    landmarks: np.ndarray  # (landmark, feature); no features if the kernel is precomputed
+    weights: np.ndarray  # (landmark, component)
+    offset: np.ndarray  # (component,)
+
+    def positive(self) -> "KernelAxes":
+        """Only the components whose eigenvalues are positive."""
+        values, scores, weights, offset = (
+            array[..., self.eigenvalues > 0]
+            for array in (self.eigenvalues, self.scores, self.weights, self.offset)
+        )
+        return KernelAxes(values, scores, self.landmarks, weights, offset)
+
+
+def choose_kernel(kernel: Any, default_width: dict[str, float], **parameters: Any) -> Kernel | None:
+    """An estimator's kernel from its settings."""
+    if isinstance(kernel, str) and kernel == "precomputed":
+        return None
+    return make_kernel(kernel, default_width=default_width, **parameters)
+
+
+def kernel_axes(
+    kernel: Kernel | None, x: np.ndarray, k: int | None, n_landmarks: int | None, random_state: Any
+) -> KernelAxes:
+    """The `k` leading axes, or all with a positive eigenvalue if `k` is None."""
+    if n_landmarks is not None:
+        check_count(n_landmarks, "n_landmarks", max(k or 1, 1))
+    if kernel is None or n_landmarks is None or n_landmarks >= len(x):
+        axes = _exact(kernel, x, k)
+    else:
+        chosen = np.random.default_rng(random_state).permutation(len(x))[:n_landmarks]
+        axes = _nystrom(kernel, x, k, x[chosen])
+    signs = column_signs(axes.scores)
+    return axes._replace(
+        scores=axes.scores * signs, weights=axes.weights * signs, offset=axes.offset * signs
+    )
+
+
+def project(
+    kernel: Kernel | None, x: np.ndarray, landmarks: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """`kernel(x, landmarks) @ weights`, without holding the whole kernel matrix."""
+    if kernel is None:
+        return x @ weights
+    return np.vstack([block @ weights for block in _blocks(kernel, x, landmarks)])
+
+
+def _exact(kernel: Kernel | None, x: np.ndarray, k: int | None) -> KernelAxes:
+    n = len(x)
+    partial = k is not None and n > 200 and k < n // 20
+    require_memory(
+        (1 if partial else 5) * n**2 + 6 * n * (k or 0),
+        f"The exact solver on {n:,} rows",
+        "Set n_landmarks, such as n_landmarks=1000, for Nystrom's approximation.",
+    )
+    lower, largest = _lower_triangle(kernel, x)
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        # Reading one triangle halves the memory traffic, which is what bounds this product.
+        return linalg.blas.dsymv(1.0, lower.T, vector)
+
+    means = times(np.full(n, 1 / n))
+    found = _lanczos(times, n, k) if partial and k else None
+    if found is None:
+        lower -= means
+        lower -= (means - means.mean())[:, None]
+        found = _descending(lower, k)
+    values, vectors = _positive(*found, 10 * n * _EPS * largest, k)
+
+    # Weights that sum to zero centre a new row's kernel values by themselves.
+    weights = (vectors - vectors.mean(axis=0)) / np.sqrt(np.where(values > 0, values, 1.0))
+    landmarks = x[:, :0] if kernel is None else x
+    return KernelAxes(values, vectors * np.sqrt(values), landmarks, weights, means @ weights)
+
+
+def _nystrom(kernel: Kernel, x: np.ndarray, k: int | None, landmarks: np.ndarray) -> KernelAxes:
+    n, m = len(x), len(landmarks)
+    require_memory(
+        6 * m**2 + 4 * n * (k or m),
+        f"Nystrom's method with {m:,} landmarks on {n:,} rows",
+        "Lower n_landmarks or n_components.",
+    )
+    among = _finite(kernel, landmarks, landmarks)
+    values, vectors = _descending(among.copy(), None)
+    kept = values > m * _EPS * np.abs(values).max()
+    whitener = vectors[:, kept] / np.sqrt(values[kept])
+
+    # Moments are taken about the landmarks' mean, which is near enough to keep their digits.
+    near = among.mean(axis=0)
+    total, scatter = np.zeros(kept.sum()), np.zeros((kept.sum(), kept.sum()))
+    for block in _blocks(kernel, x, landmarks):
+        features = (block - near) @ whitener
+        total += features.sum(axis=0)
+        scatter += features.T @ features
+    scatter -= np.outer(total, total / n)
+    floor = 10 * n * _EPS * np.abs(among).max()
+    values, axes = _positive(*_descending(scatter, k), floor, k)
+
+    weights = whitener @ axes
+    offset = near @ weights + total / n @ axes
+    scores = project(kernel, x, landmarks, weights) - offset
+    return KernelAxes(values, scores, landmarks, weights, offset)
+
+
+def _lower_triangle(kernel: Kernel | None, x: np.ndarray) -> tuple[np.ndarray, float]:
+    """A matrix whose lower triangle is the kernel's, and the size of its entries."""
+    n = len(x)
+    if kernel is None:
+        largest = np.abs(x).max()
+        if x.shape != (n, n) or not linalg.issymmetric(x, atol=1e-6 * largest):
+            raise ValueError(
+                "A precomputed kernel must be a square symmetric matrix, with its rows and columns "
+                f"in the same order. This one, of shape {x.shape}, is not."
+            )
+        return x.copy(), largest
+    lower, largest = np.zeros((n, n)), 0.0
+    for rows in gen_batches(n, max(_BLOCK // n, 32)):
+        lower[rows, : rows.stop] = _finite(kernel, x[rows], x[: rows.stop])
+        largest = max(largest, np.abs(lower[rows, rows]).max())
+    return lower, largest
+
+
+def _lanczos(times: Any, n: int, k: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The leading eigenpairs of the centred matrix, or None if the iteration breaks down."""
+
+    def centred(vector: np.ndarray) -> np.ndarray:
+        product = times(vector - vector.mean())
+        return product - product.mean()
+
+    start = np.random.default_rng(0).normal(size=n)
+    operator = LinearOperator((n, n), centred, dtype=float)
+    try:
+        values, vectors = eigsh(
+            operator, k, which="LA", v0=start, ncv=2 * k + 20, tol=1e-12, maxiter=n // 10
+        )
+    except ArpackError:
+        return None
+    return values[::-1], vectors[:, ::-1]
+
+
+def _descending(lower: np.ndarray, k: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Leading eigenpairs from a lower triangle, which is overwritten."""
+    # LAPACK's solver for a subset can return too few pairs when eigenvalues are tied.
+    values, vectors = linalg.eigh(lower.T, lower=False, overwrite_a=True, driver="evd")
+    return values[::-1][:k], vectors[:, ::-1][:, :k]
+
+
+def _positive(
+    values: np.ndarray, vectors: np.ndarray, floor: float, k: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs above the rounding `floor`, filled up to `k` with zeros."""
+    count = int((values > floor).sum())
+    fill = (0, 0 if k is None else k - count)
+    return np.pad(values[:count], fill), np.pad(vectors[:, :count], ((0, 0), fill))
+
+
+def _blocks(kernel: Kernel, x: np.ndarray, landmarks: np.ndarray) -> Iterator[np.ndarray]:
+    for rows in gen_batches(len(x), max(_BLOCK // len(landmarks), 256)):
+        yield _finite(kernel, x[rows], landmarks)
+
+
+def _finite(kernel: Kernel, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        block = np.asarray(kernel(x, y), dtype=float)
+    if not np.isfinite(block).all():
+        raise ValueError(
+            f"{kernel} is not finite on this data. Scale the features down, lengthen the "
+            "lengthscale, or use a small whole degree."
+        )
+    return block
