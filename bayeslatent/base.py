@@ -1,0 +1,57 @@
+"""What every estimator shares: it remembers the views that it was fitted to."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.data.tables import read_table
+from bayeslatent.data.views import Schema, Views, read_like
+
+
+class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer from views to components. One that has a single view ignores y."""
+
+    n_components_: int
+    _several_views = False
+
+    def _remember(self, schema: Schema) -> None:
+        vars(self).pop("feature_names_in_", None)
+        self.schema_ = schema
+        self.n_features_in_ = schema.sizes[0] if self._several_views else sum(schema.sizes)
+        if schema.columns[0] is not None and (self._several_views or len(schema.names) == 1):
+            self.feature_names_in_ = np.array(schema.columns[0], dtype=object)
+
+    def _read_new(self, X: Any, y: Any = None) -> Views:
+        check_is_fitted(self)
+        y = y if self._several_views else None
+        return read_like(self.schema_, X, y, model=type(self).__name__)
+
+    def _read_scores(self, scores: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if self.n_components_ == 0 and np.shape(scores)[1:] == (0,):
+            return np.asarray(scores, dtype=float)
+        values = read_table(scores, "scores", allow_vector=False).values
+        if values.shape[1] != self.n_components_ or np.isnan(values).any():
+            raise ValueError(
+                f"inverse_transform takes {self.n_components_} scores for each row, without NaN, "
+                f"but got a table of shape {values.shape}."
+            )
+        return values
+
+    def _label_scores(self, scores: np.ndarray, views: Views) -> Any:
+        """Under `set_output`, with the matched rows' labels; scikit-learn would use X's."""
+        own = getattr(self, "_sklearn_output_config", {})
+        if own.get("transform", get_config()["transform_output"]) != "pandas":
+            return scores
+        return pd.DataFrame(scores, index=views.index, columns=self.get_feature_names_out())
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_components_")

@@ -1,0 +1,222 @@
+"""The methods of a fitted probabilistic model, whatever the model is."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.base import ViewEstimator
+from bayeslatent.data.tables import listing
+from bayeslatent.data.views import Views, read_views
+from bayeslatent.inference.methods import Result
+from bayeslatent.inference.runtime import serial_blas
+from bayeslatent.posterior import export
+from bayeslatent.posterior.labelled import labelled
+from bayeslatent.posterior.predictive import Predictive
+from bayeslatent.posterior.summary import Summary, summarise
+from bayeslatent.settings import check_count
+
+PREDICTIVE_DRAWS = 250
+
+
+class ProbabilisticEstimator(ViewEstimator):
+    """A subclass supplies `_infer`, `_predictive`, `_describe` and its posterior's dimensions."""
+
+    n_components: int
+    random_state: Any
+    _dimensions: Mapping[str, tuple[str, ...]]
+    _left_out_of_summary: tuple[str, ...] = ()
+
+    def _infer(self, views: Views, generator: np.random.Generator) -> Result:
+        raise NotImplementedError
+
+    def _predictive(self, draws: slice | np.ndarray) -> Predictive:
+        """Of these positions among the draws, the chains laid end to end."""
+        raise NotImplementedError
+
+    def _describe(self) -> str:
+        """The model and its prior, for the heading of `summary`."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to one table, to two views X and y, or to a mapping of named views.
+
+        Rows are observations and NaN is a missing cell. Views with row labels are matched by
+        them, and a row that one of them lacks is a missing view.
+        """
+        views = read_views(X, y if self._several_views else None)
+        check_count("n_components", self.n_components, 0)
+        with serial_blas():
+            result = self._infer(views, _generator(self.random_state))
+        self._remember(views.schema)
+        self.n_components_, self._named_views = int(self.n_components), isinstance(X, Mapping)
+        tables = views.tables.items()
+        self._vector_views = tuple(name for name, t in tables if len(np.shape(t.source)) == 1)
+        self._values, self._rows = views.values, export.row_labels(views.index)
+        self.posterior_ = labelled(result.draws, self._dimensions, views.schema, self._rows)
+        self._stats, report = result.stats, result.report
+        self.report_, self.method_, self.converged_ = report, report.method, report.converged
+        self.elbo_, self.elbo_se_ = report.elbo, report.elbo_se
+        self.log_evidence_, self.log_evidence_se_ = report.log_evidence, report.log_evidence_se
+        if not report.converged:
+            warnings.warn(f"{self!r}: {report}", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def transform(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
+        """The (row, component) latent scores, given whatever is observed of each row.
+
+        `transform(None, y)` uses the second view alone. With `return_std` the result is (mean,
+        sd), and the sd includes the uncertainty of the parameters.
+        """
+        views = self._read_new(X, y)
+        mean, sd = (
+            self._label_scores(part, views) for part in self._thinned().scores(views.values)
+        )
+        return (mean, sd) if return_std else mean
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, then return `transform(X)`: y is left out, so that a pipeline does not leak it."""
+        return self.fit(X, y).transform(X)
+
+    @available_if(lambda self: self._several_views)
+    def predict(self, X: Any, *, target: str | None = None, return_std: bool = False) -> Any:
+        """One view from the others: by default the second, else the one named by `target`.
+
+        X is the first view or a mapping of views; any values of the target in it are ignored.
+        With `return_std` the result is (mean, sd), and the sd includes the noise.
+        """
+        views = self._read_new(X)
+        names = views.schema.names
+        if len(names) < 2:
+            raise ValueError("predict needs a model of several views. Use impute for one.")
+        absent = [name for name in names if name not in views.tables]
+        target = target or (absent[0] if len(absent) == 1 else names[1])
+        if target not in names:
+            raise ValueError(f"target must be one of the views {listing(names)}, not {target!r}.")
+        if list(views.tables) == [target]:
+            raise ValueError(
+                f"Only view {target!r} was given, and it is the target. Pass the other views as "
+                f"a mapping, such as {{{absent[0]!r}: table}}."
+            )
+        span = views.schema.slices[target]
+        views.values[:, span] = np.nan
+        mean, sd = (part[:, span] for part in self._thinned().cells(views.values))
+        if target in self._vector_views:
+            mean, sd = mean[:, 0], sd[:, 0]
+        return (mean, sd) if return_std else mean
+
+    def impute(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
+        """The input, in its own type and under its labels, with the missing cells filled in.
+
+        A pair gives a pair, and a mapping a mapping. With `return_std` the result is (mean, sd),
+        each of that form; the sd includes the noise and is 0 for an observed cell.
+        """
+        views = self._read_new(X, y)
+
+        def as_given(values: np.ndarray) -> Any:
+            if isinstance(X, Mapping):
+                return {name: views.as_given(str(name), values) for name in X}
+            first, *others = (views.as_given(name, values) for name in views.schema.names[:2])
+            return (first, *others) if others and y is not None else first
+
+        mean, sd = self._thinned().cells(views.values)
+        return (as_given(mean), as_given(sd)) if return_std else as_given(mean)
+
+    def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
+        """The log predictive density of each row's observed cells."""
+        values = self._read_new(X, y).values
+        scores = np.empty(len(values))
+        for rows, densities in self._thinned().log_densities(values):
+            scores[rows] = logsumexp(densities, axis=0) - np.log(len(densities))
+        return scores
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X, y).mean())
+
+    def inverse_transform(self, X: Any, *, return_std: bool = False) -> Any:
+        """The data expected at the (row, component) scores X, as views like those given to fit.
+
+        With `return_std` the result is (mean, sd), and the sd includes the noise.
+        """
+        scores = self._read_scores(X)
+        mean, sd = self._thinned().from_scores(scores, return_std)
+        return (self._split(mean), self._split(sd)) if return_std else self._split(mean)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """New rows from the posterior predictive distribution, as views like those given to fit.
+
+        Without a `random_state`, every call gives other rows.
+        """
+        check_is_fitted(self)
+        check_count("n_samples", n_samples, 1)
+        generator, predictive = _generator(random_state), self._thinned()
+        draws = generator.integers(len(predictive), size=n_samples)
+        return self._split(predictive.generate(draws, generator))
+
+    def summary(self, probability: float = 0.9) -> Summary:
+        """A DataFrame of the parameters with central intervals, headed by prior and diagnostics."""
+        check_is_fitted(self)
+        shown = self.posterior_.drop_vars(self._left_out_of_summary, errors="ignore")
+        heading = f"{self._describe()}\n{self.report_}"
+        return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
+
+    def to_arviz(
+        self, log_likelihood: bool = False, predictive: bool = False, scores: bool = False
+    ) -> xr.DataTree:
+        """The fit as a DataTree for ArviZ, with the data as the variable "x".
+
+        Parameters
+        ----------
+        log_likelihood : bool
+            Add each row's log likelihood under each draw, for `arviz.loo`.
+        predictive : bool
+            Add replicated data sets, for `arviz.plot_ppc_dist`: as many as fit in 80 MB, and at
+            least 100.
+        scores : bool
+            Add a draw of each row's latent scores to each draw of the posterior.
+        """
+        check_is_fitted(self)
+        generator = _generator(self.random_state)
+        return self._export().tree(generator, log_likelihood, predictive, scores)
+
+    def loo(self) -> Any:
+        """ArviZ's PSIS leave-one-out estimate over rows, corrected for the guide after SVI."""
+        check_is_fitted(self)
+        return self._export().loo()
+
+    def _export(self) -> export.Export:
+        data = self._values, self.schema_, self._rows
+        return export.Export(self.posterior_, self._stats, self.method_, self._predictive, *data)
+
+    @property
+    def _n_draws(self) -> int:
+        return self.posterior_.sizes["chain"] * self.posterior_.sizes["draw"]
+
+    def _thinned(self) -> Predictive:
+        return self._predictive(slice(None, None, -(-self._n_draws // PREDICTIVE_DRAWS)))
+
+    def _split(self, values: np.ndarray) -> Any:
+        views = {name: values[:, span] for name, span in self.schema_.slices.items()}
+        views |= {name: views[name][:, 0] for name in self._vector_views}
+        if self._named_views:
+            return views
+        return tuple(views.values()) if len(views) > 1 else values
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)

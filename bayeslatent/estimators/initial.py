@@ -1,0 +1,43 @@
+"""The scores that an `init` argument stands for."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+import bayeslatent
+from bayeslatent.base import ViewEstimator
+from bayeslatent.data.views import Views
+from bayeslatent.settings import check_choice
+
+
+def initial_scores(init: Any, views: Views, n_components: int) -> np.ndarray | None:
+    """(row, at most n_components) scores, or None to leave the start to the model."""
+    if not hasattr(init, "transform"):
+        check_choice("init", init, ("auto", "pca", "cca", "kernel_pca"), " or a fitted estimator")
+    if init == "auto" or n_components == 0:
+        return None
+    values = np.where(np.isnan(views.values), np.nanmean(views.values, axis=0), views.values)
+    named = {name: values[:, span] for name, span in views.schema.slices.items()}
+    most = min(n_components, len(values) - 1, values.shape[1])
+    if init == "cca":
+        if len(named) < 2:
+            raise ValueError("init='cca' needs at least two views. Use init='pca'.")
+        init = bayeslatent.CCA(min(most, *views.schema.sizes)).fit(named)
+    elif isinstance(init, str):
+        solver = bayeslatent.PCA if init == "pca" else bayeslatent.KernelPCA
+        return np.asarray(solver(most).fit_transform(values))
+
+    check_is_fitted(init)
+    if isinstance(init, ViewEstimator) and len(init.schema_.names) == len(named) > 1:
+        fitted = init.schema_.names
+        scores = init.transform(
+            named if set(fitted) == set(named) else dict(zip(fitted, named.values(), strict=True))
+        )
+    elif len(named) == 1:
+        scores = init.transform(views.as_given(views.schema.names[0], values))
+    else:
+        scores = init.transform(values)
+    if isinstance(scores, dict | tuple):
+        scores = np.mean(list(scores.values()) if isinstance(scores, dict) else scores, axis=0)
+    return np.asarray(scores, dtype=float)[:, :n_components]

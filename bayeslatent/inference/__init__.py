@@ -1,0 +1,7 @@
+"""MAP, SVI, NUTS and the evidence for any NumPyro model. Nothing here knows a particular one."""
+
+from bayeslatent.inference.methods import Result, fit
+from bayeslatent.inference.report import Report
+from bayeslatent.inference.target import Chart
+
+__all__ = ["Chart", "Report", "Result", "fit"]

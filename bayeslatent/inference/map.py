@@ -1,0 +1,57 @@
+"""The maximum of a density, by L-BFGS."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+
+from bayeslatent.inference.progress import progress_bar
+from bayeslatent.inference.target import Density, Target
+
+
+class Mode(NamedTuple):
+    point: np.ndarray
+    log_density: float
+    converged: bool
+    iterations: int
+
+
+def find_mode(
+    target: Target,
+    density: Density,
+    max_iterations: int,
+    *,
+    tolerance: float = 1e-10,
+    progress: bool | None = None,
+) -> Mode:
+    """Climb from the chart's origin until a step gains under `tolerance` nats a coordinate."""
+    origin = np.zeros(target.size)
+    start = previous = target.potentials(origin[None], density)[0][0]
+    if not np.isfinite(start):
+        return Mode(origin, -np.inf, False, 0)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = target.potentials(point[None], density)
+        # The line search can back away from a high value, but not from infinity.
+        return min(values[0], start + abs(start) + 1e6), gradients[0]
+
+    def watch(intermediate_result: OptimizeResult) -> None:
+        nonlocal previous
+        gain, previous = previous - intermediate_result.fun, intermediate_result.fun
+        bar.update()
+        if gain < tolerance * target.size:
+            raise StopIteration
+
+    options = {"maxiter": max_iterations, "maxfun": 4 * max_iterations + 40, "maxcor": 20}
+    with progress_bar("MAP", show=progress) as bar:
+        found = minimize(
+            objective,
+            origin,
+            jac=True,
+            method="L-BFGS-B",
+            callback=watch,
+            options=options | {"ftol": 0, "gtol": 1e-6},
+        )
+    # Coordinates have a spread near 1, so this is a small fraction of a standard error.
+    converged = bool(np.abs(found.jac).max() < 0.05)
+    return Mode(found.x, -float(found.fun), converged, found.nit)

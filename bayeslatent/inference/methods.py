@@ -1,0 +1,148 @@
+"""MAP, SVI and NUTS as one sequence, in which each starts the next, with one kind of result."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslatent.inference import evidence, nuts
+from bayeslatent.inference.diagnostics import Mixing, mixing
+from bayeslatent.inference.map import find_mode
+from bayeslatent.inference.report import Report
+from bayeslatent.inference.runtime import serial_blas
+from bayeslatent.inference.svi import fit_guide
+from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
+from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings
+
+Draws = dict[str, np.ndarray]
+
+_SVI_CHAINS = 4
+_NUTS_SECONDS = 120.0  # the most that "auto" plans to spend on sampling
+_NUTS_GRADIENTS = 60_000  # what a usual run takes on each of two cores
+
+
+class Result(NamedTuple):
+    """Draws and statistics, both shaped (chain, draw, ...), and a report. MAP has one draw."""
+
+    draws: Draws
+    stats: Draws
+    report: Report
+
+
+def fit(
+    model: Callable[..., Any],
+    *,
+    method: str | Method = "auto",
+    start: dict[str, Any] | None = None,
+    chart: Chart | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    **arguments: Any,
+) -> Result:
+    """Fit any NumPyro model with continuous latent sites, called as `model(**arguments)`.
+
+    Parameters
+    ----------
+    method : "auto", "map", "svi", "nuts", or settings such as `NUTS(chains=2)`
+    start : dict, optional
+        Starting values of sites. The others start at their prior medians.
+    chart : Chart, optional
+        Coordinates to work in, in place of NumPyro's unconstrained space and `start`.
+    **arguments
+        The model's. Arrays may change between calls without a new compilation.
+
+    Examples
+    --------
+    >>> import numpy as np, numpyro, numpyro.distributions as dist
+    >>> def model(x):
+    ...     numpyro.sample("x", dist.Normal(numpyro.sample("mean", dist.Normal(0, 10)), 1), obs=x)
+    >>> fit(model, x=np.array([1.9, 2.1]), method="svi").draws["mean"].shape
+    (4, 250)
+    """
+    chart = SiteChart.of(model, arguments, start or {}) if chart is None else chart
+    target = Target(Problem(model, arguments, chart))
+    with serial_blas():
+        return infer(target, method_settings(method), np.random.default_rng(random_state))
+
+
+def infer(
+    target: Target,
+    settings: Method | None,
+    generator: np.random.Generator,
+    *,
+    describe: Callable[[np.ndarray], Draws] | None = None,
+    monitor: Callable[[Draws], list[np.ndarray]] = lambda draws: list(draws.values()),
+    mode_density: Density = "mode",
+    doubt: str = "",
+    may_sample: bool = True,
+    progress: bool | None = None,
+) -> Result:
+    """Run a method from the origin of the target's chart; `settings` of None is "auto".
+
+    `describe` turns rows of coordinates into the quantities to keep, by default the model's sites.
+    `monitor` picks from those, shaped (chain, draw, ...), the ones that have to converge. `doubt`
+    is any reason known beforehand why a Gaussian will not do, and `may_sample` says whether "auto"
+    may go on to NUTS.
+    """
+
+    def keep(points: np.ndarray) -> Draws:
+        flat = (describe or target.values)(points.reshape(-1, target.size))
+        return {name: v.reshape(*points.shape[:2], *v.shape[1:]) for name, v in flat.items()}
+
+    if isinstance(settings, MAP):
+        mode = find_mode(target, mode_density, settings.max_iterations, progress=progress)
+        report = Report("map", mode.converged, iterations=mode.iterations)
+        return Result(keep(mode.point[None, None]), {}, report)
+
+    svi = settings if isinstance(settings, SVI) else SVI()
+    mode = find_mode(target, "posterior", 500, tolerance=1e-5, progress=progress)
+    guide, converged, trace = fit_guide(
+        target, mode.point, svi.max_iterations, generator, progress=progress
+    )
+    noise = generator.standard_normal((-(-svi.draws // _SVI_CHAINS) * _SVI_CHAINS, target.size))
+    points = guide.points(noise)
+    scored = max(int(1 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
+    log_ratios = -target.potentials(points[:scored])[0] - guide.log_density(noise[:scored])
+
+    # Half the variance of the log ratios estimates the guide's divergence from the posterior.
+    misfit = log_ratios.var() / 2 if np.isfinite(log_ratios).all() else np.inf
+    if not doubt and (not converged or misfit > max(1.0, target.size / 200)):
+        doubt = "the posterior is not close enough to a Gaussian"
+    report = Report(
+        "svi",
+        converged and bool(np.isfinite(misfit)),
+        *evidence.elbo(log_ratios),
+        *evidence.importance_sampling(log_ratios),
+        iterations=len(trace),
+        doubt=doubt,
+        nuts_advised=bool(doubt and may_sample and target.cost * _NUTS_GRADIENTS < _NUTS_SECONDS),
+    )
+    if settings is None and report.nuts_advised:
+        settings = NUTS()
+    if not isinstance(settings, NUTS):
+        padded = np.pad(log_ratios, (0, len(points) - len(log_ratios)), constant_values=np.nan)
+        stats = {"log_ratio": padded.reshape(_SVI_CHAINS, -1)}
+        return Result(keep(points.reshape(_SVI_CHAINS, -1, target.size)), stats, report)
+
+    draws: Draws = {}
+
+    def diagnose(points: np.ndarray) -> Mixing:
+        draws.update(keep(points))
+        columns = [part.reshape(*points.shape[:2], -1) for part in monitor(draws)]
+        return mixing(np.concatenate(columns, axis=-1))
+
+    chains = nuts.sample(
+        target, guide, settings, generator, diagnose, rough=bool(doubt), progress=progress
+    )
+    log_guide = guide.log_density(guide.noise(chains.points.reshape(-1, target.size)))
+    posterior_ratios = chains.stats["lp"] - log_guide.reshape(chains.points.shape[:2])
+    report = Report(
+        "nuts",
+        chains.converged,
+        report.elbo,
+        report.elbo_se,
+        *evidence.bridge_sampling(log_ratios, posterior_ratios),
+        r_hat=float(np.nanmax(chains.mixing.r_hat, initial=1.0)),
+        ess_bulk=float(np.nanmin(chains.mixing.ess_bulk, initial=np.inf)),
+        divergences=int(chains.stats["diverging"].sum()),
+    )
+    return Result(draws, chains.stats, report)

@@ -1,0 +1,218 @@
+"""NumPyro's no-U-turn transition, run in the guide's whitened space on a thread a chain."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer.hmc_util import (
+    IntegratorState,
+    build_tree,
+    euclidean_kinetic_energy,
+    velocity_verlet,
+)
+
+from bayeslatent.inference.diagnostics import MAX_R_HAT, Mixing
+from bayeslatent.inference.guide import Guide, identity, map_spectrum, mean_outer, times
+from bayeslatent.inference.progress import progress_bar
+from bayeslatent.inference.runtime import Compiled, in_threads
+from bayeslatent.inference.target import Problem, Target
+from bayeslatent.settings import NUTS, NUTS_DRAWS
+
+_MOST_EXTENSIONS = 8
+_ACCEPT_RATES = (0.8, 0.95, 0.99, 0.997)
+_CHUNK = 100  # transitions in one call of the compiled function
+_BATCH = 5  # transitions between two changes of the step size
+
+
+class Chains(NamedTuple):
+    points: np.ndarray  # (chain, draw, coordinate)
+    stats: dict[str, np.ndarray]  # (chain, draw), under ArviZ's names
+    mixing: Mixing
+    converged: bool
+
+
+def sample(
+    target: Target,
+    guide: Guide,
+    settings: NUTS,
+    generator: np.random.Generator,
+    diagnose: Callable[[np.ndarray], Mixing],
+    *,
+    rough: bool,
+    progress: bool | None = None,
+) -> Chains:
+    """Draw until `diagnose` of the points passes, unless the settings fix the effort.
+
+    `rough` says that the guide fits badly, so that the warm-up has to learn a better metric.
+    """
+    rates = _ACCEPT_RATES[rough:] if settings.target_accept is None else (settings.target_accept,)
+    draws, warmup = settings.draws or NUTS_DRAWS, settings.warmup or (500 if rough else 100)
+    with progress_bar("NUTS", settings.chains * (warmup + draws), show=progress) as bar:
+        sampler = _Sampler(target, guide, settings, generator, bar)
+        for rate in rates:
+            sampler.warm_up(warmup, rate, learn_metric=warmup >= 200)
+            patient = rate == rates[-1]
+            kept = sampler.run(draws, stop_at_divergence=not patient)
+            while True:
+                diverged = kept["diverging"].any()
+                if diverged and not patient:
+                    break
+                points = sampler.guide.points(kept["position"])
+                mixing = diagnose(points)
+                enough = 250 * settings.chains if settings.draws is None else 25 * settings.chains
+                mixed = not (
+                    (mixing.r_hat > MAX_R_HAT - 5e-4).any() or (mixing.ess_bulk < enough).any()
+                )
+                length = points.shape[1]
+                if mixed or settings.draws or length >= _MOST_EXTENSIONS * NUTS_DRAWS:
+                    stats = {n: v for n, v in kept.items() if n not in ("position", "gradient")}
+                    passed = (
+                        not (mixing.r_hat > MAX_R_HAT).any()
+                        and not (mixing.ess_bulk < 25 * settings.chains).any()
+                    )
+                    return Chains(points, stats, mixing, passed and not diverged)
+                bar.total += settings.chains * length
+                kept = _join([kept, sampler.run(length, stop_at_divergence=not patient)], axis=1)
+            warmup = settings.warmup or 300
+            bar.total = bar.n + settings.chains * (warmup + draws)
+    raise AssertionError("the last rate always returns")
+
+
+class _Sampler:
+    """Chains that share one step size and one metric."""
+
+    def __init__(
+        self, target: Target, guide: Guide, settings: NUTS, generator: np.random.Generator, bar: Any
+    ) -> None:
+        self.guide, self._target, self._generator, self._bar = guide, target, generator, bar
+        self._advance = Compiled(_advance, (target.problem, settings.max_tree_depth))
+        self._step_size = min(1.5 * target.size**-0.25, 1.0)
+        self._steps_a_draw = 16.0
+        self._place(guide.points(generator.standard_normal((settings.chains, target.size))))
+
+    def _place(self, points: np.ndarray) -> None:
+        potentials, gradients = self._target.potentials(points)
+        if not np.isfinite(potentials).all():
+            points = np.where(np.isfinite(potentials)[:, None], points, self.guide.loc)
+            potentials, gradients = self._target.potentials(points)
+        self._state = self.guide.noise(points), potentials, times(gradients, self.guide.scale)
+
+    def run(self, draws: int, stop_at_divergence: bool = False) -> dict[str, np.ndarray]:
+        parts: list[dict[str, np.ndarray]] = []
+        while draws > 0 and not (stop_at_divergence and parts and parts[-1]["diverging"].any()):
+            # Short calls keep the progress bar moving and let Ctrl-C through.
+            affordable = int(0.5 / (self._target.cost * self._steps_a_draw))
+            parts.append(self._run_chunk(count := max(min(draws, _CHUNK, affordable), 1)))
+            draws -= count
+        return _join(parts, axis=1)
+
+    def _run_chunk(self, count: int) -> dict[str, np.ndarray]:
+        n_chains = len(self._state[0])
+        keys = self._generator.integers(2**32, size=(n_chains, _CHUNK, KEY), dtype=np.uint32)
+        # One fixed step size can resonate with the period of a near-Gaussian posterior.
+        step_sizes = self._step_size * self._generator.uniform(0.9, 1.1, (n_chains, _CHUNK))
+        momenta = np.zeros((n_chains, _CHUNK, self._target.size))
+        momenta[:, :count] = self._generator.standard_normal(momenta[:, :count].shape)
+
+        def advance(c: int) -> dict[str, np.ndarray]:
+            state = tuple(part[c] for part in self._state)
+            found = self._advance(
+                self.guide, state, (keys[c], momenta[c], step_sizes[c]), np.int64(count)
+            )
+            return {name: values[None, :count] for name, values in found.items()}
+
+        found = _join(in_threads(advance, range(n_chains)), axis=0)
+        self._state = found["position"][:, -1], -found["lp"][:, -1], found["gradient"][:, -1]
+        self._steps_a_draw = found["n_steps"].mean()
+        self._bar.update(n_chains * count)
+        return found
+
+    def warm_up(self, draws: int, rate: float, learn_metric: bool) -> None:
+        for share in (0.25, 0.5) if learn_metric else ():
+            self._learn_metric(self._adapt(int(share * draws), min(rate, 0.9)))
+        self._adapt(draws // 4 if learn_metric else draws, rate)
+
+    def _adapt(self, draws: int, rate: float) -> dict[str, np.ndarray]:
+        """Tune the step size by stochastic approximation, on all the chains' rejections."""
+        parts, sizes = [], []
+        for batch in range(max(draws // _BATCH, 2)):
+            parts.append(self.run(_BATCH))
+            surplus = (1 - parts[-1]["acceptance_rate"].mean()) / (1 - rate) - 1
+            self._step_size *= np.exp(-0.4 * min(surplus, 3) / np.sqrt(1 + batch))
+            sizes.append(self._step_size)
+        self._step_size = float(np.exp(np.log(sizes[len(sizes) // 2 :]).mean()))
+        return _join(parts, axis=1)
+
+    def _learn_metric(self, found: dict[str, np.ndarray]) -> None:
+        """Whiten so that positions and gradients vary alike, which needs few draws.
+
+        This minimises the Fisher divergence from a standard normal (Seyboldt et al., nutpie).
+        """
+        like = self.guide.scale
+
+        def spread(name: str) -> np.ndarray:
+            rows = found[name].reshape(-1, len(like))
+            rows, weight = (
+                rows - rows.mean(axis=0),
+                len(rows) / (len(rows) + len(like) * (like.ndim - 1) + 10),
+            )
+            return weight * mean_outer(rows, rows, like) + (1 - weight) * identity(like)
+
+        root, inverse = (map_spectrum(lambda e, p=p: e**p, spread("gradient")) for p in (0.5, -0.5))
+        middle = map_spectrum(lambda e: e**0.25, times(times(root, spread("position")), root))
+        points = self.guide.points(self._state[0])
+        self.guide = Guide(self.guide.loc, times(times(like, inverse), middle))
+        self._place(points)
+
+
+def _join(parts: list[dict[str, np.ndarray]], axis: int) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
+
+
+IMPL = os.environ.get("IMPL", "threefry2x32")
+KEY = 4 if "rbg" in IMPL else 2
+
+
+def _advance(
+    fixed: tuple[Problem, int], guide: Guide, state: Any, randomness: Any, count: jax.Array
+) -> dict[str, jax.Array]:
+    """`count` transitions of one chain from (position, potential, gradient)."""
+    problem, max_tree_depth = fixed
+    keys, momenta, step_sizes = randomness
+    unit_mass = np.ones(len(guide.loc))
+    _, leapfrog = velocity_verlet(
+        lambda noise: problem.potential(guide.points(noise)), euclidean_kinetic_energy
+    )
+
+    def transition(i: jax.Array, carry: Any) -> Any:
+        (position, potential, gradient), found = carry
+        tree = build_tree(
+            leapfrog,
+            euclidean_kinetic_energy,
+            IntegratorState(position, momenta[i], potential, gradient),
+            unit_mass,
+            step_sizes[i],
+            jax.random.wrap_key_data(keys[i], impl=IMPL),
+            max_tree_depth=max_tree_depth,
+        )
+        new = {
+            "position": tree.z_proposal,
+            "gradient": tree.z_proposal_grad,
+            "lp": -tree.z_proposal_pe,
+            "energy": tree.z_proposal_energy,
+            "acceptance_rate": tree.sum_accept_probs / tree.num_proposals,
+            "diverging": tree.diverging,
+            "n_steps": tree.num_proposals,
+            "tree_depth": tree.depth,
+        }
+        found = {name: found[name].at[i].set(value) for name, value in new.items()}
+        return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), found
+
+    empty = dict.fromkeys(("position", "gradient"), jnp.zeros_like(momenta))
+    empty |= dict.fromkeys(("lp", "energy", "acceptance_rate"), jnp.zeros(_CHUNK))
+    empty |= dict.fromkeys(("n_steps", "tree_depth"), jnp.zeros(_CHUNK, int))
+    empty["diverging"] = jnp.zeros(_CHUNK, bool)
+    return jax.lax.fori_loop(0, count, transition, (state, empty))[1] | {"step_size": step_sizes}

@@ -1,0 +1,107 @@
+"""Compiling once, and running on every core without changing the user's settings."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+N_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+# NumPyro keeps its effect handlers on one global stack, so only one thread may run a model.
+TRACING = threading.RLock()
+
+OPTIONS: dict = eval(os.environ.get("OPTS", "{}"))
+
+
+class Compiled:
+    """`function(fixed, *arguments)` in float64, compiled on first use.
+
+    The arrays in the pytree `fixed` go to the device once and the rest of it is compiled in, so
+    new data of the same shapes runs the same code. Results are NumPy arrays.
+    """
+
+    def __init__(self, function: Callable[..., Any], fixed: Any) -> None:
+        leaves, tree = jax.tree.flatten(fixed)
+        is_array = [isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves]
+        static = tuple(None if flag else leaf for flag, leaf in zip(is_array, leaves, strict=True))
+        arrays = [np.asarray(leaf) for flag, leaf in zip(is_array, leaves, strict=True) if flag]
+        with jax.enable_x64(True):
+            self._arrays = jax.device_put(arrays)
+        self._program = _program(function, tree, static, tuple((a.shape, a.dtype) for a in arrays))
+
+    def __call__(self, *arguments: Any) -> Any:
+        with jax.enable_x64(True):
+            result = self._program.executable(self._arrays, *arguments)(self._arrays, *arguments)
+            return jax.tree.map(np.asarray, result)
+
+
+class _Program:
+    def __init__(self, function: Callable[..., Any], tree: Any, static: tuple[Any, ...]) -> None:
+        def run(arrays: list[jax.Array], *arguments: Any) -> Any:
+            rest = iter(arrays)
+            leaves = [next(rest) if leaf is None else leaf for leaf in static]
+            return function(tree.unflatten(leaves), *arguments)
+
+        self._jitted, self._lock = jax.jit(run), threading.Lock()
+        self._executables: dict[Any, Any] = {}
+
+    def executable(self, arrays: list[jax.Array], *arguments: Any) -> Any:
+        shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(arguments))
+        with self._lock:
+            if shapes not in self._executables:
+                with TRACING:
+                    traced = self._jitted.trace(arrays, *arguments)
+                self._executables[shapes] = traced.lower().compile(OPTIONS)
+            return self._executables[shapes]
+
+
+@lru_cache(maxsize=128)
+def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> _Program:
+    return _Program(function, tree, static)
+
+
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`map` on all cores. Each call should be short, since Ctrl-C waits for those under way."""
+    items = list(items)
+    if len(items) == 1 or N_CORES == 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(min(N_CORES, len(items)))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any fit runs, and restores it when the last one ends.
+
+    On small matrices its threads only spin against the threads that run the chains.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.restore_original_limits()
+
+
+_thread_pools = cache(ThreadpoolController)
+serial_blas = _SerialBlas()

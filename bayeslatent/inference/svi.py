@@ -1,0 +1,103 @@
+"""Stochastic variational inference: natural-gradient ascent of a Gaussian guide's ELBO.
+
+At the optimum, the potential's gradient averages zero under the guide and its curvature averages
+the guide's precision (Opper and Archambeau 2009). Each step estimates both from mirrored draws in
+the guide's own whitened space and moves as far toward them as their noise allows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslatent.inference.guide import Guide, map_spectrum, mean_outer, times
+from bayeslatent.inference.progress import progress_bar
+from bayeslatent.inference.target import Target
+
+_LARGEST_DENSE = 700  # coordinates; beyond it the guide is diagonal in the chart
+_SECONDS_A_STEP = 1.0
+
+
+class Variational(NamedTuple):
+    guide: Guide
+    converged: bool
+    elbo_trace: np.ndarray
+
+
+def fit_guide(
+    target: Target,
+    start: np.ndarray,
+    max_iterations: int,
+    generator: np.random.Generator,
+    *,
+    progress: bool | None = None,
+) -> Variational:
+    """Start from the curvature at `start`, and stop when the ELBO has little left to gain."""
+    size = target.size
+    dense = size <= _LARGEST_DENSE and 2 * size * target.cost <= _SECONDS_A_STEP
+    guide = _laplace(target, start) if dense else Guide(start, np.ones(size))
+    pairs = max(size, 64) if dense else int(np.clip(0.05 / target.cost, 16, 64))
+    tolerance = 0.02 + 2e-4 * size
+    trace: list[float] = []
+    remaining: list[float] = []
+    with progress_bar("SVI", show=progress) as bar:
+        for _ in range(max_iterations):
+            bar.update()
+            noise = generator.standard_normal((pairs, size))
+            values, gradients = target.potentials(guide.points(np.concatenate([noise, -noise])))
+            if not np.isfinite(values).all():
+                guide = Guide(guide.loc, guide.scale * 0.7)
+                continue
+            trace.append(float(-values.mean() - guide.log_density(noise).mean()))
+            ahead, behind = np.split(times(gradients, guide.scale), 2)
+            guide, left = _step(guide, noise, (ahead + behind) / 2, (ahead - behind) / 2 - noise)
+            remaining.append(left)
+            if _settled(remaining, trace, tolerance):
+                return Variational(guide, True, np.array(trace))
+    return Variational(guide, False, np.array(trace))
+
+
+def _laplace(target: Target, point: np.ndarray) -> Guide:
+    """From finite differences of the gradient, which need no second compilation."""
+    steps = 1e-3 * np.eye(target.size + 1, target.size)
+    gradients = target.potentials(point + steps)[1]
+    curvature = (gradients[:-1] - gradients[-1]) / 1e-3
+    # A flat direction starts narrow: widening it is safe, and starting too wide is not.
+    scale = map_spectrum(lambda h: np.maximum(h, 0.5) ** -0.5, (curvature + curvature.T) / 2)
+    return Guide(point, scale)
+
+
+def _step(
+    guide: Guide, noise: np.ndarray, slopes: np.ndarray, excess: np.ndarray
+) -> tuple[Guide, float]:
+    """The next guide, and an estimate of the nats by which this one falls short of the best.
+
+    The rows of `slopes` and `excess` are the even and odd parts of the whitened gradient, the
+    latter less what a standard normal would give. By Stein's lemma, excess times noise averages
+    the curvature's departure from the identity.
+    """
+    halves = slice(0, None, 2), slice(1, None, 2)
+    slope, slope_gain, slope_share = _denoise(*(slopes[half].mean(axis=0) for half in halves))
+    bend, bend_gain, bend_share = _denoise(
+        *(mean_outer(excess[half], noise[half], guide.scale) for half in halves)
+    )
+    change = map_spectrum(lambda b: np.maximum(1 + max(bend_share, 0.03) * b, 0.5) ** -0.5, bend)
+    scale = times(guide.scale, change)
+    move = times(slope, change) * max(slope_share, 0.1)
+    move /= max(1.0, np.abs(move).max())
+    return Guide(guide.loc - times(move, scale.T), scale), slope_gain / 2 + bend_gain / 4
+
+
+def _denoise(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Of two independent estimates: their mean, the truth's squared size, and a safe step."""
+    mean, signal = (first + second) / 2, max(float((first * second).sum()), 0.0)
+    return mean, signal, min(signal / max(float((mean * mean).sum()), 1e-300), 0.7)
+
+
+def _settled(remaining: list[float], trace: list[float], tolerance: float) -> bool:
+    if len(remaining) >= 3 and max(remaining[-2:]) < tolerance:
+        return True
+    # Far from a Gaussian the estimates stay noisy, so there a level ELBO has to do.
+    if len(trace) < 30:
+        return False
+    recent, earlier = np.array(trace[-10:]), np.array(trace[-20:-10])
+    return bool(recent.mean() - earlier.mean() < tolerance)

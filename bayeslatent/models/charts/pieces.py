@@ -1,0 +1,84 @@
+"""What the charts are assembled from."""
+
+from math import prod
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayeslatent.models.linalg import Array, diagonal, invert_lower
+
+Sites = dict[str, Array]
+
+
+class Reader:
+    """Deals out a flat vector of coordinates, and collects the log Jacobian of their use."""
+
+    def __init__(self, coordinates: Array) -> None:
+        self._coordinates, self._used = coordinates, 0
+        self.log_jacobian: Array = 0.0
+
+    def take(self, *shape: int, step: Array = 1.0) -> Array:
+        """The next coordinates, multiplied by `step`."""
+        start, self._used = self._used, self._used + prod(shape)
+        if np.size(step):
+            self.log_jacobian += jnp.log(step).sum() * (prod(shape) / np.size(step))
+        return self._coordinates[start : self._used].reshape(shape) * step
+
+    def take_below_diagonal(self, size: int, step: Array = 1.0) -> Array:
+        """The next coordinates as a strictly lower triangular matrix, multiplied by `step`."""
+        if size < 2:
+            return jnp.zeros((size, size))
+        flat, below = self.take(size * (size - 1) // 2), np.tri(size, k=-1)
+        # Folding the vector onto its mirror image puts each entry in the triangle once, and
+        # differentiates faster than indexing does.
+        folded = jnp.concatenate([flat[size - 1 :], flat[::-1]]).reshape(size - 1, size - 1)
+        self.log_jacobian += (below * jnp.log(step)).sum()
+        return jnp.pad(folded, ((1, 0), (0, 1))) * below * step
+
+    def take_precision_root(self, size: int, step: Array) -> Array:
+        """A lower triangle K near the identity, measured by the invariant measure on K'K."""
+        log_diagonal = self.take(size, step=step / np.sqrt(2))
+        self.log_jacobian += size * np.log(2) - (np.arange(size)[::-1] * log_diagonal).sum()
+        return self.take_below_diagonal(size, step) + np.eye(size) * jnp.exp(log_diagonal)
+
+    def split_covariance(self, name: str, root: Array) -> tuple[Array, Sites]:
+        """The log standard deviations and the correlation site of a Cholesky factor.
+
+        Converts the Jacobian from the invariant measure on covariances to these.
+        """
+        size, sd = len(root), jnp.sqrt((root * root).sum(axis=1))
+        correlation = root / sd[:, None]
+        powers = np.arange(size) + 2.0
+        self.log_jacobian += (powers * jnp.log(diagonal(correlation))).sum() - size * np.log(2)
+        return jnp.log(sd), {name: correlation} if size > 1 else {}
+
+    def take_covariance(self, name: str, root: Array, step: Array) -> tuple[Array, Sites]:
+        """`split_covariance` of a covariance near the one with Cholesky factor `root`."""
+        change = invert_lower(self.take_precision_root(len(root), step))
+        return self.split_covariance(name, root @ change)
+
+
+class Positive(NamedTuple):
+    """Positive values that the data measure only through log(offset + value).
+
+    Far from zero a coordinate moves that logarithm by `step`. Near zero it moves log(value), so a
+    posterior that piles up against zero, as in a Heywood case, meets no wall.
+    """
+
+    offset: Array
+    step: Array
+    origin: Array
+
+    @classmethod
+    def around(cls, value: np.ndarray, offset: np.ndarray, step: np.ndarray) -> "Positive":
+        steps = np.maximum(np.log1p(value / offset) / step, 0.05)
+        return cls(offset, step, steps + np.log(-np.expm1(-steps)))
+
+    def read(self, reader: Reader) -> Array:
+        position = self.origin + reader.take(len(self.origin))
+        softplus = jax.nn.softplus(position)
+        log_slope = jnp.log(self.offset * self.step) + (self.step - 1) * softplus + position
+        reader.log_jacobian += log_slope.sum()
+        return self.offset * jnp.expm1(self.step * softplus)

@@ -1,0 +1,104 @@
+"""Two rotation-invariant distributions on matrices that NumPyro lacks."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import Distribution, constraints, transforms
+from scipy.special import multigammaln
+
+from bayeslatent.models.likelihood import LOG_2PI
+from bayeslatent.models.linalg import Array, log_determinant, orthonormalise
+
+
+def log_cauchy_constant(n_rows: int, n_columns: int) -> float:
+    """The log density of a standard matrix-Cauchy variable at zero."""
+    if n_columns == 0:
+        return 0.0
+    return float(
+        multigammaln((n_rows + n_columns) / 2, n_columns)
+        - multigammaln(n_columns / 2, n_columns)
+        - n_rows * n_columns / 2 * np.log(np.pi)
+    )
+
+
+def log_rotation_volume(size: int) -> float:
+    """The log volume of the orthogonal group, as it enters the Jacobian of an LQ decomposition."""
+    if size == 0:
+        return 0.0
+    return float(size * np.log(2) + size**2 / 2 * np.log(np.pi) - multigammaln(size / 2, size))
+
+
+class MatrixCauchy(Distribution):
+    """A matrix with rows scale_j N(0, V), where V ~ inverse-Wishart(I, n_columns) is shared.
+
+    Every entry is Cauchy. The density is proportional to det(I + A'A)^(-(rows + columns) / 2), with
+    A the matrix over its scales, so it does not change when the columns are rotated.
+    """
+
+    arg_constraints: ClassVar = {"scale": constraints.independent(constraints.positive, 1)}
+    support = constraints.real_matrix
+
+    def __init__(self, scale: Array, n_columns: int) -> None:
+        self.scale = scale
+        super().__init__(event_shape=(len(scale), n_columns), validate_args=False)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        d, k = self.event_shape
+        normal = jax.random.normal(key, (*sample_shape, d + k, k))
+        return self.scale[:, None] * normal[..., :d, :] @ jnp.linalg.inv(normal[..., d:, :])
+
+    def log_stretch(self, value: Array) -> Array:
+        """log det(I + A'A) / 2."""
+        standard = value / self.scale[:, None]
+        return log_determinant(standard.mT @ standard + np.eye(self.event_shape[1])) / 2
+
+    def log_prob(self, value: Array) -> Array:
+        d, k = self.event_shape
+        constant = log_cauchy_constant(d, k) - k * jnp.log(self.scale).sum()
+        return constant - (d + k) * self.log_stretch(value)
+
+
+class _Frames(constraints.ParameterFreeConstraint):
+    event_dim = 2
+
+    def __call__(self, value: Array) -> Array:
+        return (abs(value.mT @ value - np.eye(value.shape[-1])) < 1e-4).all(axis=(-2, -1))
+
+    def feasible_like(self, prototype: Array) -> Array:
+        return jnp.broadcast_to(jnp.eye(*prototype.shape[-2:]), prototype.shape)
+
+
+class UniformFrame(Distribution):
+    """Orthonormal columns in a uniformly distributed orientation."""
+
+    support = _Frames()
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        super().__init__(event_shape=(n_rows, n_columns), validate_args=False)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return _GaussianToFrame()(jax.random.normal(key, (*sample_shape, *self.event_shape)))
+
+    def log_prob(self, value: Array) -> Array:
+        return jnp.zeros(value.shape[:-2])
+
+
+class _GaussianToFrame(transforms.ParameterFreeTransform):
+    """Lets NumPyro's samplers move a frame, by way of a standard normal matrix that spans it."""
+
+    domain = constraints.real_matrix
+    codomain = UniformFrame.support
+
+    def __call__(self, x: Array) -> Array:
+        return jnp.vectorize(lambda a: orthonormalise(a)[0], signature="(d,k)->(d,k)")(x)
+
+    def _inverse(self, y: Array) -> Array:
+        return y
+
+    def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
+        return -0.5 * (x**2 + LOG_2PI).sum(axis=(-2, -1))
+
+
+transforms.biject_to.register(_Frames, lambda _: _GaussianToFrame())

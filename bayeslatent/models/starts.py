@@ -1,0 +1,132 @@
+"""Starting values for the linear model, from the eigen-solvers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayeslatent.classical.solvers import canonical_pairs, principal_axes
+from bayeslatent.data.blocks import JITTER, Observations, scatter_root
+from bayeslatent.data.views import view_slices
+from bayeslatent.models.priors import ScaledPrior
+from bayeslatent.models.structures import Canonical, Full, Structure
+
+
+class Estimate(NamedTuple):
+    """One value of the parameters."""
+
+    mean: np.ndarray  # (feature,)
+    loadings: np.ndarray  # (feature, component)
+    noise: np.ndarray  # (feature,) variances, or a (feature, feature) covariance
+
+
+def eigen_starts(
+    structure: Structure, prior: ScaledPrior, data: Observations
+) -> Iterator[Estimate]:
+    """Starts in order of promise, without end if the likelihood can have several maxima.
+
+    For complete data the first is the maximum itself where that has a closed form: PCA under
+    identical isotropic noise (Tipping and Bishop 1999), and CCA for two views with full noise.
+    """
+    root, k = _covariance_root(data), structure.n_components
+    if isinstance(structure, Canonical):
+        yield _canonical_start(root, structure, data)
+        return
+    if isinstance(structure, Full):
+        yield _multiview_start(root, structure, data)
+    groups = structure.groups
+    guess = prior.noise_unit
+    # The maxima differ in which features they trust, so other guesses of the noise lead to them.
+    # The guesses belong to the algorithm: every `random_state` must find the same mode.
+    generator = np.random.default_rng(0)
+    while True:
+        yield _factor_start(root, guess, structure, prior, data)
+        if k == 0 or groups.max() == 0:
+            return
+        guess = prior.noise_unit * np.exp(generator.normal(0, 1.5, groups.max() + 1))[groups]
+
+
+def start_from_scores(
+    scores: np.ndarray,
+    values: np.ndarray,
+    structure: Structure,
+    prior: ScaledPrior,
+    data: Observations,
+) -> Estimate:
+    """The regression of the data on another method's (row, component) scores."""
+    rows = np.nan_to_num(values - data.centre) / np.sqrt(data.count)
+    # Shrinking a little leaves some noise even where the scores reproduce a feature.
+    loadings = 0.99 * rows.T @ np.linalg.qr(scores - scores.mean(axis=0))[0]
+    loadings = np.pad(loadings, ((0, 0), (0, structure.n_components)))[:, : structure.n_components]
+    return _with_noise(loadings, _covariance_root(data), structure, prior, data)
+
+
+def _covariance_root(data: Observations) -> np.ndarray:
+    """With missing cells it keeps the variances and understates the correlations."""
+    rows = np.concatenate([block.values.reshape(-1, len(data.centre)) for block in data.blocks])
+    return scatter_root(rows) / np.sqrt(data.count)
+
+
+def _jittered(root: np.ndarray, data: Observations) -> np.ndarray:
+    return np.concatenate([root, np.diag(np.sqrt(JITTER * data.variance))])
+
+
+def _canonical_start(root: np.ndarray, structure: Structure, data: Observations) -> Estimate:
+    root, k = _jittered(root, data), structure.n_components
+    x, y = (root[:, view] for view in view_slices(structure.view_sizes))
+    correlations, weights_x, weights_y = canonical_pairs(x, y)
+    loadings = np.concatenate([x.T @ (x @ weights_x[:, :k]), y.T @ (y @ weights_y[:, :k])])
+    loadings *= np.sqrt(correlations[:k])
+    return Estimate(data.centre, loadings, _within_views(root, loadings, structure))
+
+
+def _multiview_start(root: np.ndarray, structure: Structure, data: Observations) -> Estimate:
+    """From the principal axes of the views, each whitened by its own covariance."""
+    root, views = _jittered(root, data), view_slices(structure.view_sizes)
+    bases, triangles = zip(*(np.linalg.qr(root[:, view]) for view in views), strict=True)
+    values, axes = principal_axes(np.hstack(bases), structure.n_components)
+    shared = np.maximum(values**2 - 1, 0.01) * len(views) / (len(views) - 1)
+    blocks = []
+    for view, triangle in zip(views, triangles, strict=True):
+        left, correlations, right = np.linalg.svd(axes[view] * np.sqrt(shared), full_matrices=False)
+        blocks.append(triangle.T @ left * np.minimum(correlations, 0.99) @ right)
+    loadings = np.concatenate(blocks)
+    return Estimate(data.centre, loadings, _within_views(root, loadings, structure))
+
+
+def _factor_start(
+    root: np.ndarray,
+    guess: np.ndarray,
+    structure: Structure,
+    prior: ScaledPrior,
+    data: Observations,
+) -> Estimate:
+    """The best loadings when the noise variances are known up to a factor."""
+    whitened, (d, k) = root / np.sqrt(guess), (len(guess), structure.n_components)
+    values, axes = principal_axes(whitened, k)
+    level = ((whitened - whitened @ axes @ axes.T) ** 2).sum() / (d - k)
+    loadings = np.sqrt(guess)[:, None] * axes * np.sqrt(np.maximum(values**2 - level, 0))
+    return _with_noise(loadings, root, structure, prior, data)
+
+
+def _with_noise(
+    loadings: np.ndarray,
+    root: np.ndarray,
+    structure: Structure,
+    prior: ScaledPrior,
+    data: Observations,
+) -> Estimate:
+    """Complete the loadings with the variance that they leave."""
+    if isinstance(structure, Canonical | Full):
+        noise = _within_views(_jittered(root, data), loadings, structure)
+        return Estimate(data.centre, loadings, noise)
+    groups = structure.groups
+    left = np.maximum(data.variance - (loadings**2).sum(axis=1), 0) + JITTER * data.variance
+    relative = np.bincount(groups, left / prior.noise_unit) / np.bincount(groups)
+    return Estimate(data.centre, loadings, prior.noise_unit * relative[groups])
+
+
+def _within_views(root: np.ndarray, loadings: np.ndarray, structure: Structure) -> np.ndarray:
+    left = root.T @ root - loadings @ loadings.T
+    return block_diag(*(left[view, view] for view in view_slices(structure.view_sizes)))

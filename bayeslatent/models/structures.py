@@ -1,0 +1,177 @@
+"""The noise structures: each turns sample sites into loadings and a noise covariance."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.scipy.linalg import block_diag
+
+from bayeslatent.data.views import view_slices
+from bayeslatent.models import priors
+from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCovariance
+from bayeslatent.models.distributions import MatrixCauchy, UniformFrame
+from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal
+from bayeslatent.models.priors import ScaledPrior
+from bayeslatent.settings import Prior, noise_structure
+
+
+class Parameters(NamedTuple):
+    """W and Phi, and W W' + Phi in the form that the likelihood wants."""
+
+    loadings: Array  # (feature, component)
+    noise: Array  # (feature,) variances, or a (feature, feature) block-diagonal covariance
+    covariance: Covariance
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What a noise structure knows: the views' widths and the number of components."""
+
+    view_sizes: tuple[int, ...]
+    n_components: int
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each feature, equal for features that share a noise variance."""
+        return np.arange(sum(self.view_sizes))
+
+    def sample(self, prior: ScaledPrior) -> Parameters:
+        raise NotImplementedError
+
+    def describe(self, prior: Prior) -> str:
+        """The distributions that `sample` draws from, in words."""
+        return (
+            f"loadings ~ MatrixCauchy({prior.loading_scale:g}), "
+            f"noise variance ~ Exponential(mean {prior.noise_scale:g})"
+        )
+
+
+@dataclass(frozen=True)
+class Diagonal(Structure):
+    """A noise variance for each feature."""
+
+    def sample(self, prior: ScaledPrior) -> Parameters:
+        loadings = priors.sample_loadings(prior, self.n_components)
+        sizes = np.bincount(self.groups)
+        relative = priors.sample_relative_noise(prior, len(sizes))
+        if len(sizes) < len(self.groups):
+            relative = (np.eye(len(sizes))[self.groups] * relative).sum(axis=1)
+        noise = numpyro.deterministic("noise_variance", prior.noise_unit * relative)
+        return Parameters(loadings, noise, LowRankCovariance(loadings, noise))
+
+
+@dataclass(frozen=True)
+class Isotropic(Diagonal):
+    """A noise variance for each view."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.view_sizes)), self.view_sizes)
+
+
+@dataclass(frozen=True)
+class IdenticalIsotropic(Diagonal):
+    """One noise variance for all views."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.zeros(sum(self.view_sizes), dtype=int)
+
+
+@dataclass(frozen=True)
+class Full(Structure):
+    """A noise covariance matrix for each of three or more views."""
+
+    def sample(self, prior: ScaledPrior) -> Parameters:
+        loadings = priors.sample_loadings(prior, self.n_components)
+        sd = jnp.sqrt(prior.noise_unit * priors.sample_relative_noise(prior, len(self.groups)))
+        root = sd[:, None] * _sample_correlations("noise_correlation", prior, self.view_sizes)
+        noise = numpyro.deterministic("noise_covariance", root @ root.T)
+        total = cholesky(noise + loadings @ loadings.T)
+        covariance = DenseCovariance(loadings, invert_lower(total), 2 * log_diagonal(total))
+        return Parameters(loadings, noise, covariance)
+
+    def describe(self, prior: Prior) -> str:
+        return f"{super().describe(prior)}, noise correlations ~ LKJ({prior.concentration:g})"
+
+
+@dataclass(frozen=True)
+class Canonical(Structure):
+    """Two views with full noise: probabilistic CCA (Bach and Jordan 2005).
+
+    The likelihood sees only each view's covariance and a cross-covariance of rank k, so the prior
+    is on those. After whitening the views, the cross-covariance is Ux M R^-T Uy' with R R' =
+    I + M'M. W and Phi follow by giving each view the root of each canonical correlation.
+    """
+
+    def sample(self, prior: ScaledPrior) -> Parameters:
+        (dx, dy), k = self.view_sizes, self.n_components
+        normal = dist.Normal(np.zeros(dx + dy), 1.0, validate_args=False)
+        sd = prior.scale * jnp.exp(numpyro.sample("log_relative_sd", normal.to_event(1)))
+        root = sd[:, None] * _sample_correlations("correlation", prior, self.view_sizes)
+        whitener, log_det = invert_lower(root), 2 * log_diagonal(root)
+        loadings = jnp.zeros((dx + dy, 0))
+        if k:
+            frame_x = numpyro.sample("frame_0", UniformFrame(dx, k))
+            frame_y = numpyro.sample("frame_1", UniformFrame(dy, k))
+            coupling = numpyro.sample(
+                "coupling", MatrixCauchy(jnp.full(k, prior.coupling_scale), k)
+            )
+            stretch = cholesky(coupling.T @ coupling + np.eye(k))
+            # Whiten y's residual given x directly, which stays exact as a correlation nears 1.
+            x, y = (whitener[view] for view in view_slices(self.view_sizes))
+            change = (stretch - np.eye(k)) @ (frame_y.T @ y) - coupling.T @ (frame_x.T @ x)
+            whitener = jnp.concatenate([x, y + frame_y @ change])
+            log_det -= 2 * log_diagonal(stretch)
+            left, correlations, right = jnp.linalg.svd(coupling @ invert_lower(stretch).T)
+            directions = jnp.concatenate([frame_x @ left, frame_y @ right.T])
+            loadings = root @ directions * jnp.sqrt(correlations)
+        within = block_diag(np.ones((dx, dx)), np.ones((dy, dy)))
+        noise = within * (root @ root.T - loadings @ loadings.T)
+        numpyro.deterministic("loadings", loadings)
+        numpyro.deterministic("noise_covariance", noise)
+        return Parameters(loadings, noise, DenseCovariance(loadings, whitener, log_det))
+
+    def describe(self, prior: Prior) -> str:
+        return (
+            f"log sd ~ Normal(0, 1), correlations within a view ~ LKJ({prior.concentration:g}), "
+            f"coupling ~ MatrixCauchy({prior.coupling_scale:g}) in uniform directions"
+        )
+
+
+def _sample_correlations(name: str, prior: ScaledPrior, sizes: tuple[int, ...]) -> Array:
+    roots = (priors.sample_correlation(f"{name}_{v}", prior, size) for v, size in enumerate(sizes))
+    return block_diag(*roots)
+
+
+def choose_structure(noise: str, view_sizes: tuple[int, ...], n_components: int) -> Structure:
+    """The structure of this name, or an error if it cannot have so many components."""
+    noise, k, n_features = noise_structure(noise), n_components, sum(view_sizes)
+    if noise == "full" and len(view_sizes) == 1:
+        raise ValueError(
+            "PCCA with full noise requires y to be passed, but the target y is None: one view's "
+            "own covariance would leave nothing to share. For one view use PPCA or FactorAnalysis."
+        )
+    if noise == "full" and len(view_sizes) == 2:
+        if k > min(view_sizes):
+            raise ValueError(
+                f"n_components={k} is too large: two views with full noise share at most as many "
+                f"components as the narrower one has features, here {min(view_sizes)} feature(s)."
+            )
+        return Canonical(view_sizes, k)
+    if k >= n_features:
+        raise ValueError(
+            f"n_components={k} must be less than the number of features (n_features={n_features}): "
+            "otherwise the components take all the variance, and the noise cannot be told from "
+            f"them. Use at most {n_features - 1}."
+        )
+    kinds = {
+        "identical_isotropic": IdenticalIsotropic,
+        "isotropic": Isotropic,
+        "diagonal": Diagonal,
+        "full": Full,
+    }
+    return kinds[noise](view_sizes, k)

@@ -1,0 +1,118 @@
+"""A fit as the DataTree that ArviZ reads."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeslatent import __version__
+from bayeslatent.classical.base import require_memory
+from bayeslatent.data.views import Schema
+from bayeslatent.posterior.labelled import SAMPLE, labelled
+from bayeslatent.posterior.predictive import Predictive
+
+_REPLICATED_CELLS = 10**7
+_LOO_CELLS = 10**8
+
+
+def row_labels(index: pd.Index | None) -> np.ndarray | None:
+    """Labels that xarray and netCDF can hold: whole numbers, plain dates, or text."""
+    if index is None:
+        return None
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
+        return index.to_numpy()
+    return np.array([str(label) for label in index])
+
+
+class Export(NamedTuple):
+    posterior: xr.Dataset
+    stats: dict[str, np.ndarray]
+    method: str
+    predictive: Callable[[slice | np.ndarray], Predictive]
+    values: np.ndarray
+    schema: Schema
+    rows: np.ndarray | None
+
+    def tree(
+        self, generator: np.random.Generator, log_likelihood: bool, replicates: bool, scores: bool
+    ) -> xr.DataTree:
+        shape = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
+        # ArviZ cannot summarise a variable without entries, as the loadings are with no component.
+        empty = [axis for axis, size in self.posterior.sizes.items() if size == 0]
+        groups = {
+            "posterior": self.posterior.drop_dims(empty),
+            "observed_data": self._label(self.values.copy(), ("row", "feature"), leading=()),
+        }
+        if self.stats:
+            groups["sample_stats"] = labelled(
+                self.stats, dict.fromkeys(self.stats, ()), self.schema
+            )
+        if log_likelihood:
+            groups["log_likelihood"] = self._log_likelihood(
+                np.arange(np.prod(shape)).reshape(shape)
+            )
+        if replicates:
+            groups["posterior_predictive"] = self._replicates(generator, *shape)
+        if scores and not empty:
+            self._require(np.prod(shape) * self.posterior.sizes["component"], "scores")
+            draws = self.predictive(slice(None)).draw_scores(self.values, generator)
+            named = self._label(draws.reshape(*shape, *draws.shape[1:]), ("row", "component"))
+            groups["posterior"] = groups["posterior"].assign(scores=named["x"])
+        attributes = {
+            "inference_library": "bayeslatent",
+            "inference_library_version": __version__,
+            "method": self.method,
+        }
+        return xr.DataTree.from_dict({n: g.assign_attrs(attributes) for n, g in groups.items()})
+
+    def loo(self) -> Any:
+        from arviz_stats import loo, loo_approximate_posterior
+
+        if self.method == "map":
+            raise ValueError("LOO needs a posterior, and MAP gives a point. Fit by SVI or NUTS.")
+        n_chains, n_draws = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
+        draws = np.arange(n_chains * n_draws).reshape(n_chains, n_draws)
+        if self.method == "svi":
+            draws = draws[~np.isnan(self.stats["log_ratio"])].reshape(n_chains, -1)
+        draws = draws[:, : max(_LOO_CELLS // (n_chains * len(self.values)), 100)]
+        # An empty row has likelihood 1 under every draw, which PSIS cannot smooth.
+        log_likelihood = self._log_likelihood(draws).isel(row=~np.isnan(self.values).all(axis=1))
+        posterior = log_likelihood.sum("row")
+        tree = xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})
+        if self.method == "nuts":
+            return loo(tree, pointwise=True)
+        log_ratios = self.stats["log_ratio"].ravel()[draws]
+        log_p = xr.DataArray(log_ratios, posterior.coords, SAMPLE)
+        return loo_approximate_posterior(tree, log_p, xr.zeros_like(log_p), pointwise=True)
+
+    def _log_likelihood(self, draws: np.ndarray) -> xr.Dataset:
+        self._require(draws.size, "log likelihood")
+        pointwise = np.empty((draws.size, len(self.values)))
+        for rows, densities in self.predictive(draws.ravel()).log_densities(self.values):
+            pointwise[:, rows] = densities
+        return self._label(pointwise.reshape(*draws.shape, -1), ("row",))
+
+    def _replicates(
+        self, generator: np.random.Generator, n_chains: int, n_draws: int
+    ) -> xr.Dataset:
+        wanted = max(_REPLICATED_CELLS // self.values.size, 100)
+        kept = np.arange(0, n_draws, max(n_chains * n_draws // wanted, 1))
+        draws = (n_draws * np.arange(n_chains)[:, None] + kept).ravel()
+        self._require(2 * len(draws) * self.values.shape[1], "replicated data")
+        each = np.repeat(np.arange(len(draws)), len(self.values))
+        cells = self.predictive(draws).generate(each, generator)
+        cells = cells.reshape(n_chains, len(kept), *self.values.shape)
+        # Missing where the data is, so that the two can be compared.
+        cells[..., np.isnan(self.values)] = np.nan
+        return self._label(cells, ("row", "feature")).assign_coords(draw=kept)
+
+    def _label(
+        self, array: np.ndarray, axes: tuple[str, ...], leading: tuple[str, ...] = SAMPLE
+    ) -> xr.Dataset:
+        return labelled({"x": array}, {"x": axes}, self.schema, self.rows, leading)
+
+    def _require(self, numbers_a_row: float, what: str) -> None:
+        request = f"The {what} of {len(self.values):,} rows"
+        require_memory(numbers_a_row * len(self.values), request, "Fit with fewer draws.")
