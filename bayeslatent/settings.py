@@ -8,6 +8,10 @@ NOISE_STRUCTURES = ("identical_isotropic", "isotropic", "diagonal", "full")
 NUTS_DRAWS = 1000  # a chain, before any extension
 
 
+class UnsuitableModelError(ValueError):
+    """The arguments are valid and so is the data, but the one cannot be fitted to the other."""
+
+
 def check_count(name: str, value: Any, least: int) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

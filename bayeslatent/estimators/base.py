@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -31,7 +31,7 @@ class ProbabilisticEstimator(ViewEstimator):
 
     n_components: int
     random_state: Any
-    _dimensions: Mapping[str, tuple[str, ...]]
+    _dimensions: ClassVar[Mapping[str, tuple[str, ...]]]
     _left_out_of_summary: tuple[str, ...] = ()
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
@@ -195,6 +195,11 @@ class ProbabilisticEstimator(ViewEstimator):
     def _export(self) -> export.Export:
         data = self._values, self.schema_, self._rows
         return export.Export(self.posterior_, self._stats, self.method_, self._predictive, *data)
+
+    @property
+    def _n_parameters(self) -> int:
+        """Orders the fits of one estimator from the simplest."""
+        return self.n_components_
 
     @property
     def _n_draws(self) -> int:

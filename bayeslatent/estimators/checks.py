@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.views import Views
+from bayeslatent.settings import UnsuitableModelError
 
 
 def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
@@ -41,8 +42,8 @@ def check_rows_for_full_noise(views: Views, n_components: int) -> None:
         # Two of several views may never meet, if the others connect them.
         if n_rows <= n_features and (n_rows or len(names) == 2):
             which = " and ".join(map(repr, subset))
-            raise ValueError(
+            raise UnsuitableModelError(
                 f"Full noise needs more rows than features, but view {which} "
-                f"{'has' if len(subset) == 1 else 'share'} {n_rows} rows for {n_features} features. "
-                "Use noise='diagonal', or reduce the features first, for instance by PCA."
+                f"{'has' if len(subset) == 1 else 'share'} {n_rows} rows for {n_features} "
+                "features. Use noise='diagonal', or reduce the features first, as by PCA."
             )

@@ -1,6 +1,6 @@
 """PCCA, PPCA and factor analysis: three doors to the one linear model."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -36,7 +36,7 @@ class LinearEstimator(ProbabilisticEstimator):
     """x = W z + mu + e, with z ~ N(0, I) and e ~ N(0, Phi). `PCCA` documents the interface."""
 
     noise: str
-    _dimensions = {
+    _dimensions: ClassVar = {
         "canonical_correlation": ("canonical_pair",),
         "loadings": ("feature", "component"),
         "intercept": ("feature",),
@@ -116,6 +116,10 @@ class LinearEstimator(ProbabilisticEstimator):
             f"{noise_structure(self.noise).replace('_', ' ')} noise, fitted to "
             f"{len(self._values):,} rows.\nPrior: {self._prior_text}."
         )
+
+    @property
+    def _n_parameters(self) -> int:
+        return choose_structure(self.noise, self.schema_.sizes, self.n_components_).n_parameters
 
     def _mean(self, name: str) -> np.ndarray:
         check_is_fitted(self)

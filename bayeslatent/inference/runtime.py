@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,6 +17,8 @@ N_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 
 # NumPyro keeps its effect handlers on one global stack, so only one thread may run a model.
 TRACING = threading.RLock()
+
+_STOPS: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 
 OPTIONS: dict = eval(os.environ.get("OPTS", "{}"))
 
@@ -37,6 +40,8 @@ class Compiled:
         self._program = _program(function, tree, static, tuple((a.shape, a.dtype) for a in arrays))
 
     def __call__(self, *arguments: Any) -> Any:
+        if any(stop.is_set() for stop in _STOPS.get()):
+            raise CancelledError
         with jax.enable_x64(True):
             result = self._program.executable(self._arrays, *arguments)(self._arrays, *arguments)
             return jax.tree.map(np.asarray, result)
@@ -68,15 +73,17 @@ def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) 
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """`map` on all cores. Each call should be short, since Ctrl-C waits for those under way."""
+    """`map` on all cores. After an error or Ctrl-C, the threads stop at their next compiled call."""
     items = list(items)
     if len(items) == 1 or N_CORES == 1:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(min(N_CORES, len(items)))
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    stop = threading.Event()
+    stops = (*_STOPS.get(), stop)
+    with ThreadPoolExecutor(min(N_CORES, len(items)), "bayeslatent", _STOPS.set, (stops,)) as pool:
+        try:
+            return list(pool.map(function, items))
+        finally:
+            stop.set()
 
 
 class _SerialBlas:

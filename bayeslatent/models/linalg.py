@@ -45,7 +45,7 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 
 def solve(matrices: Array, rows: Array) -> tuple[Array, Array]:
-    """`rows` (..., r, m) times the inverses of `matrices` (..., m, m), and their log determinants."""
+    """`rows` (..., r, m) times the inverses of (..., m, m) matrices, and their log determinants."""
     return _solve(matrices, rows) if namespace(matrices, rows) is np else _solve_jax(matrices, rows)
 
 

@@ -15,7 +15,7 @@ from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCo
 from bayeslatent.models.distributions import MatrixCauchy, UniformFrame
 from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal
 from bayeslatent.models.priors import ScaledPrior
-from bayeslatent.settings import Prior, noise_structure
+from bayeslatent.settings import Prior, UnsuitableModelError, noise_structure
 
 
 class Parameters(NamedTuple):
@@ -37,6 +37,16 @@ class Structure:
     def groups(self) -> np.ndarray:
         """A number for each feature, equal for features that share a noise variance."""
         return np.arange(sum(self.view_sizes))
+
+    @property
+    def n_parameters(self) -> int:
+        """How many numbers determine W W' + Phi."""
+        d, k = sum(self.view_sizes), self.n_components
+        return d * k - k * (k - 1) // 2 + self._n_noise_parameters
+
+    @property
+    def _n_noise_parameters(self) -> int:
+        return int(self.groups.max()) + 1
 
     def sample(self, prior: ScaledPrior) -> Parameters:
         raise NotImplementedError
@@ -85,6 +95,10 @@ class IdenticalIsotropic(Diagonal):
 class Full(Structure):
     """A noise covariance matrix for each of three or more views."""
 
+    @property
+    def _n_noise_parameters(self) -> int:
+        return sum(d * (d + 1) // 2 for d in self.view_sizes)
+
     def sample(self, prior: ScaledPrior) -> Parameters:
         loadings = priors.sample_loadings(prior, self.n_components)
         sd = jnp.sqrt(prior.noise_unit * priors.sample_relative_noise(prior, len(self.groups)))
@@ -106,6 +120,11 @@ class Canonical(Structure):
     is on those. After whitening the views, the cross-covariance is Ux M R^-T Uy' with R R' =
     I + M'M. W and Phi follow by giving each view the root of each canonical correlation.
     """
+
+    @property
+    def n_parameters(self) -> int:
+        k = self.n_components
+        return sum(d * (d + 1) // 2 + d * k for d in self.view_sizes) - k * k
 
     def sample(self, prior: ScaledPrior) -> Parameters:
         (dx, dy), k = self.view_sizes, self.n_components
@@ -157,13 +176,13 @@ def choose_structure(noise: str, view_sizes: tuple[int, ...], n_components: int)
         )
     if noise == "full" and len(view_sizes) == 2:
         if k > min(view_sizes):
-            raise ValueError(
+            raise UnsuitableModelError(
                 f"n_components={k} is too large: two views with full noise share at most as many "
                 f"components as the narrower one has features, here {min(view_sizes)} feature(s)."
             )
         return Canonical(view_sizes, k)
     if k >= n_features:
-        raise ValueError(
+        raise UnsuitableModelError(
             f"n_components={k} must be less than the number of features (n_features={n_features}): "
             "otherwise the components take all the variance, and the noise cannot be told from "
             f"them. Use at most {n_features - 1}."

@@ -178,7 +178,7 @@ class LinearPredictive:
 
 
 def _affine_moments(inputs: np.ndarray, maps: np.ndarray, variances: np.ndarray) -> Moments:
-    """Of `inputs @ map` plus noise, over (draw, input, output) maps and (draw, output) variances."""
+    """Of `inputs @ map` plus noise, over (draw, input, output) maps and their noise variances."""
     average = maps.mean(axis=0)
     between = np.zeros((maps.shape[-1], len(inputs)))
     if len(maps) > 1:

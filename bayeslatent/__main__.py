@@ -1,0 +1,5 @@
+import sys
+
+from bayeslatent.cli import main
+
+sys.exit(main())
