@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayeslatent.classical.base import centre, check_count, spread
-from bayeslatent.classical.smooth import Problem, automatic_ridge, smooth_directions
+from bayeslatent.classical.smooth import Problem, smooth_directions
 from bayeslatent.classical.solvers import column_signs
 from bayeslatent.classical.spectra import KernelAxes, choose_kernel, kernel_axes, project
 from bayeslatent.classical.variates import Canonical, check_pairs, correlate, per_view
@@ -33,7 +33,8 @@ class KernelCCA(Canonical):
         the view's rows from their mean.
     ridge : "auto" or float, or one for each view
         Added to the variances of the kernel principal components, as a share of their sum. "auto"
-        leaves a view one degree of freedom for every six rows, and at most 100.
+        leaves a view one degree of freedom for every six rows, and at most 100, or a third or a
+        ninth of that if cross-validation prefers it.
     smoothness : float, default 20
         The weight of a penalty on differences between rows that are neighbours in all views. It
         puts a shared signal ahead of its harmonics. With 0 this is textbook kernel CCA.
@@ -107,15 +108,10 @@ class KernelCCA(Canonical):
         found, places = self._expand(views, max(k, _MOST_AXES))
         variances = [axes.eigenvalues / (n - 1) for axes in found]
         check_pairs(k, dict(zip(names, map(len, variances), strict=True)))
-        shares = [own / own.sum() for own in variances]
-        self.ridges_ = tuple(
-            automatic_ridge(own, n) if ridge == "auto" else float(ridge)
-            for ridge, own in zip(ridges, shares, strict=True)
-        )
         bases = [a.scores / np.sqrt(v) for a, v in zip(found, variances, strict=True)]
-        penalties = [ridge / own for ridge, own in zip(self.ridges_, shares, strict=True)]
-        problem = Problem(bases, penalties, places, self.smoothness)
-        self.canonical_correlations_, directions = smooth_directions(problem, k)
+        problem = Problem(bases, [own / own.sum() for own in variances], places, self.smoothness)
+        given = [None if ridge == "auto" else float(ridge) for ridge in ridges]
+        correlations, directions, self.ridges_ = smooth_directions(problem, given, k)
 
         weights, offsets, loadings = [], [], []
         centred = views.values.copy()
@@ -126,6 +122,7 @@ class KernelCCA(Canonical):
             offsets.append(axes.offset @ mix)
             loadings.append(correlate(centred[:, views.schema.slices[view]], axes.scores @ mix))
         signs = column_signs(np.vstack(loadings))
+        self.canonical_correlations_ = correlations
         self.canonical_weights_: np.ndarray = np.vstack(weights) * signs
         self.loadings_ = np.vstack(loadings) * signs
         self._offsets: np.ndarray = np.array(offsets) * signs

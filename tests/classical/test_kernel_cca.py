@@ -49,6 +49,13 @@ def test_a_gaussian_signal_is_found_as_a_radius_among_noise_columns():
     assert recovery(s, bl.KernelCCA().fit(x, y).transform(x, y)) >= 0.95
 
 
+def test_a_noisy_linear_signal_gets_a_stiff_fit():
+    x, y = np.random.default_rng(7).normal(size=(2, 2000, 4))
+    y[:, 0] += x[:, 0]
+    fit = bl.KernelCCA(1).fit(x[:300], y[:300])
+    assert fit.score(x[300:], y[300:]) > np.sqrt(0.5) - 0.1
+
+
 @pytest.mark.parametrize(("n", "d", "tails"), [(200, 1, 99), (200, 3, 2), (100, 300, 99)])
 def test_independent_views_are_reported_as_such(n, d, tails):
     x, y = np.random.default_rng(1).standard_t(tails, size=(2, n, d))
