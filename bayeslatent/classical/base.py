@@ -1,4 +1,4 @@
-"""What the classical estimators share: complete input, checked settings and labelled output."""
+"""What the classical estimators share: complete input, checked settings and centring."""
 
 import os
 from contextlib import suppress
@@ -7,18 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
-from bayeslatent.data.tables import listing, read_table
-from bayeslatent.data.views import Views, read_like, read_views
+from bayeslatent.base import ViewEstimator
+from bayeslatent.data.tables import listing
+from bayeslatent.data.views import Views, read_views
 
 
-class Classical(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Classical(ViewEstimator):
     """An estimator that needs every cell. Subclasses set `n_components_` when they are fitted."""
-
-    n_components_: int
-    _several_views = False
 
     def _read_training(self, X: Any, y: Any = None) -> Views:
         name = type(self).__name__
@@ -32,38 +28,24 @@ class Classical(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise ValueError(f"{name} needs at least 2 rows, but got 1 sample.")
         self._require_complete(views)
         # A refit that fails must not leave the old result beside the new views.
-        for stale in vars(self).keys() & {"n_components_", "feature_names_in_"}:
-            delattr(self, stale)
-        self.schema_ = schema = views.schema
-        self.n_features_in_ = schema.sizes[0] if self._several_views else sum(schema.sizes)
-        if schema.columns[0] is not None and (self._several_views or len(schema.names) == 1):
-            self.feature_names_in_ = np.array(schema.columns[0], dtype=object)
+        with suppress(AttributeError):
+            del self.n_components_
+        self._remember(views.schema)
         return views
 
     def _read_new(self, X: Any, y: Any = None) -> Views:
-        check_is_fitted(self)
-        views = read_like(self.schema_, X, y, model=type(self).__name__)
+        views = super()._read_new(X, y)
         self._require_complete(views)
         return views
-
-    def _read_scores(self, scores: Any) -> np.ndarray:
-        check_is_fitted(self)
-        values = read_table(scores, "scores", allow_vector=False).values
-        if values.shape[1] != self.n_components_ or np.isnan(values).any():
-            raise ValueError(
-                f"inverse_transform takes {self.n_components_} scores for each row, without NaN, "
-                f"but got a table of shape {values.shape}."
-            )
-        return values
 
     def _require_complete(self, views: Views) -> None:
         name, schema = type(self).__name__, views.schema
         cure = f"{'PCCA' if self._several_views else 'PPCA'} fits data with missing values."
-        missing = np.isnan(views.values)
+        missing = np.isnan(views.values.min(axis=0))
         for view, span in schema.slices.items():
             if view not in views.tables and self._several_views:
-                missing[:, span] = False
-            elif view in views.tables and len(views.tables[view].values) < len(missing):
+                missing[span] = False
+            elif view in views.tables and len(views.tables[view].values) < len(views.values):
                 assert views.index is not None
                 absent = views.index.delete(views.cells[view][0])
                 raise ValueError(
@@ -73,15 +55,8 @@ class Classical(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if missing.any():
             raise ValueError(
                 f"{name} needs complete data, but there are missing values (NaN) in "
-                f"{schema.describe(missing.any(axis=0))}. {cure}"
+                f"{schema.describe(missing)}. {cure}"
             )
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_components_")
 
 
 def check_count(value: Any, name: str, least: int, most: float = np.inf, why: str = "") -> int:
