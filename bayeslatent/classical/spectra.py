@@ -156,8 +156,9 @@ def _lanczos(times: Any, n: int, k: int) -> tuple[np.ndarray, np.ndarray] | None
     start = np.random.default_rng(0).normal(size=n)
     operator = LinearOperator((n, n), centred, dtype=float)
     try:
+        # A long basis usually converges without a restart, and finds each copy of a tied value.
         values, vectors = eigsh(
-            operator, k, which="LA", v0=start, ncv=2 * k + 20, tol=1e-12, maxiter=n // 10
+            operator, k, which="LA", v0=start, ncv=2 * k + 40, tol=1e-12, maxiter=n // 10
         )
     except ArpackError:
         return None
