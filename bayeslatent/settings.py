@@ -47,9 +47,8 @@ class Prior:
         The rows of the loading matrix are normal with one unknown covariance, which makes the
         matrix matrix-Cauchy with this scale.
     noise_scale : float
-        The mean of the exponential prior on a noise variance.
-    concentration : float
-        Of the LKJ prior on the correlations within a view, under full noise.
+        The mean of the exponential prior on a noise variance or, under full noise, on the level
+        around which the eigenvalues of a view's covariance lie.
     coupling_scale : float
         Two views with full noise: the scale of the matrix-Cauchy prior whose singular values are
         r / sqrt(1 - r^2) for the canonical correlations r.
@@ -60,7 +59,6 @@ class Prior:
     intercept_scale: float = 2.5
     loading_scale: float = 0.5
     noise_scale: float = 1.0
-    concentration: float = 2.0
     coupling_scale: float = 2.0
 
     def __post_init__(self) -> None:

@@ -19,7 +19,8 @@ from bayeslatent.posterior.linear import Describer, Draws, monitored, noise_of
 from bayeslatent.settings import MAP, Method
 
 _MARGIN = 2.0  # standard errors by which a strong component clears chance
-_MOST_STARTS = 12
+_MOST_STARTS = 48
+_SEARCH_COST = 0.004  # the number of starts times the seconds of a gradient
 _STEPS_A_CHART = 60
 _AUTO_NUMBERS = 2e4  # in one draw, beyond which "auto" keeps to SVI's fewer draws
 
@@ -69,20 +70,24 @@ class LinearFit:
         return result._replace(report=report)
 
     def _best_mode(self, starts: Iterable[Estimate], limit: int) -> tuple[Estimate, int]:
-        """Climb a little from as many starts as is cheap, then from the best to the top."""
-        n_starts = int(np.clip(0.005 / self._cost(), 1, _MOST_STARTS))
-        climbs = [self._climb(start, limit, 1e-6) for start in islice(starts, n_starts)]
-        best = max(climbs, key=lambda climb: climb[1].log_density)
-        return best[0], best[1].iterations
+        """The highest of several climbs: the more summits they find, the more starts are tried."""
+        climbs = []
+        for start in islice(starts, int(np.clip(_SEARCH_COST / self._cost(), 1, _MOST_STARTS))):
+            climbs.append(self._climb(start, limit))
+            heights = np.sort([mode.log_density for _, mode in climbs])
+            if len(climbs) >= 8 * (1 + (heights[1:] > heights[:-1] + 0.1).sum()):
+                break
+        estimate, mode = max(climbs, key=lambda climb: climb[1].log_density)
+        return estimate, mode.iterations
 
-    def _climb(self, estimate: Estimate, limit: int, tolerance: float) -> tuple[Estimate, Mode]:
+    def _climb(self, estimate: Estimate, limit: int) -> tuple[Estimate, Mode]:
         """A chart is well scaled only near its origin, so move it along with the search."""
         steps, height = 0, -np.inf
         while True:
             target = self._target(estimate, None)
             budget = min(_STEPS_A_CHART, limit - steps)
             mode = find_mode(
-                target, self.density, budget, tolerance=tolerance, progress=self.progress
+                target, self.density, budget, tolerance=1e-6, progress=self.progress
             )
             estimate, steps = self._estimate(target, mode.point), steps + max(mode.iterations, 1)
             arrived = mode.iterations < budget and np.abs(mode.point).max() < 10

@@ -1,6 +1,5 @@
 """NumPyro's no-U-turn transition, run in the guide's whitened space on a thread a chain."""
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -111,7 +110,7 @@ class _Sampler:
 
     def _run_chunk(self, count: int) -> dict[str, np.ndarray]:
         n_chains = len(self._state[0])
-        keys = self._generator.integers(2**32, size=(n_chains, _CHUNK, KEY), dtype=np.uint32)
+        keys = self._generator.integers(2**32, size=(n_chains, _CHUNK, 2), dtype=np.uint32)
         # One fixed step size can resonate with the period of a near-Gaussian posterior.
         step_sizes = self._step_size * self._generator.uniform(0.9, 1.1, (n_chains, _CHUNK))
         momenta = np.zeros((n_chains, _CHUNK, self._target.size))
@@ -172,9 +171,6 @@ def _join(parts: list[dict[str, np.ndarray]], axis: int) -> dict[str, np.ndarray
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
-IMPL = os.environ.get("IMPL", "threefry2x32")
-KEY = 4 if "rbg" in IMPL else 2
-
 
 def _advance(
     fixed: tuple[Problem, int], guide: Guide, state: Any, randomness: Any, count: jax.Array
@@ -183,9 +179,13 @@ def _advance(
     problem, max_tree_depth = fixed
     keys, momenta, step_sizes = randomness
     unit_mass = np.ones(len(guide.loc))
-    _, leapfrog = velocity_verlet(
-        lambda noise: problem.potential(guide.points(noise)), euclidean_kinetic_energy
-    )
+
+    def potential_at(noise: jax.Array) -> jax.Array:
+        # Not `guide.points`, whose transpose XLA would copy at every step.
+        dense = guide.scale.ndim == 2
+        return problem.potential(guide.loc + (guide.scale @ noise if dense else guide.scale * noise))
+
+    _, leapfrog = velocity_verlet(potential_at, euclidean_kinetic_energy)
 
     def transition(i: jax.Array, carry: Any) -> Any:
         (position, potential, gradient), found = carry
@@ -195,7 +195,7 @@ def _advance(
             IntegratorState(position, momenta[i], potential, gradient),
             unit_mass,
             step_sizes[i],
-            jax.random.wrap_key_data(keys[i], impl=IMPL),
+            jax.random.wrap_key_data(keys[i], impl="philox4x32"),
             max_tree_depth=max_tree_depth,
         )
         new = {

@@ -20,8 +20,6 @@ TRACING = threading.RLock()
 
 _STOPS: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 
-OPTIONS: dict = eval(os.environ.get("OPTS", "{}"))
-
 
 class Compiled:
     """`function(fixed, *arguments)` in float64, compiled on first use.
@@ -63,7 +61,7 @@ class _Program:
             if shapes not in self._executables:
                 with TRACING:
                     traced = self._jitted.trace(arrays, *arguments)
-                self._executables[shapes] = traced.lower().compile(OPTIONS)
+                self._executables[shapes] = traced.lower().compile()
             return self._executables[shapes]
 
 

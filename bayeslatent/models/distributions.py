@@ -1,15 +1,14 @@
-"""Two rotation-invariant distributions on matrices that NumPyro lacks."""
+"""The matrix-Cauchy distribution, and the constants that go with rotations."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, constraints, transforms
+from numpyro.distributions import Distribution, constraints
 from scipy.special import multigammaln
 
-from bayeslatent.models.likelihood import LOG_2PI
-from bayeslatent.models.linalg import Array, log_determinant, orthonormalise
+from bayeslatent.models.linalg import Array, log_determinant
 
 
 def log_cauchy_constant(n_rows: int, n_columns: int) -> float:
@@ -58,47 +57,3 @@ class MatrixCauchy(Distribution):
         d, k = self.event_shape
         constant = log_cauchy_constant(d, k) - k * jnp.log(self.scale).sum()
         return constant - (d + k) * self.log_stretch(value)
-
-
-class _Frames(constraints.ParameterFreeConstraint):
-    event_dim = 2
-
-    def __call__(self, value: Array) -> Array:
-        return (abs(value.mT @ value - np.eye(value.shape[-1])) < 1e-4).all(axis=(-2, -1))
-
-    def feasible_like(self, prototype: Array) -> Array:
-        return jnp.broadcast_to(jnp.eye(*prototype.shape[-2:]), prototype.shape)
-
-
-class UniformFrame(Distribution):
-    """Orthonormal columns in a uniformly distributed orientation."""
-
-    support = _Frames()
-
-    def __init__(self, n_rows: int, n_columns: int) -> None:
-        super().__init__(event_shape=(n_rows, n_columns), validate_args=False)
-
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        return _GaussianToFrame()(jax.random.normal(key, (*sample_shape, *self.event_shape)))
-
-    def log_prob(self, value: Array) -> Array:
-        return jnp.zeros(value.shape[:-2])
-
-
-class _GaussianToFrame(transforms.ParameterFreeTransform):
-    """Lets NumPyro's samplers move a frame, by way of a standard normal matrix that spans it."""
-
-    domain = constraints.real_matrix
-    codomain = UniformFrame.support
-
-    def __call__(self, x: Array) -> Array:
-        return jnp.vectorize(lambda a: orthonormalise(a)[0], signature="(d,k)->(d,k)")(x)
-
-    def _inverse(self, y: Array) -> Array:
-        return y
-
-    def log_abs_det_jacobian(self, x: Array, y: Array, intermediates: Any = None) -> Array:
-        return -0.5 * (x**2 + LOG_2PI).sum(axis=(-2, -1))
-
-
-transforms.biject_to.register(_Frames, lambda _: _GaussianToFrame())

@@ -96,6 +96,12 @@ def cholesky(matrix: Array) -> Array:
     return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
+def lower_root(matrix: Array) -> Array:
+    """The Cholesky factor of `matrix @ matrix.T`, without squaring the condition number."""
+    upper = jnp.linalg.qr(matrix.T, mode="r")
+    return upper.T * jnp.sign(diagonal(upper))
+
+
 def invert_lower(matrix: Array) -> Array:
     """The inverse of a lower triangular JAX matrix."""
     return solve_triangular(matrix, np.eye(len(matrix)), lower=True)

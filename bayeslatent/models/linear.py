@@ -6,7 +6,7 @@ import numpyro.distributions as dist
 
 from bayeslatent.data.blocks import Observations, reduce_rows
 from bayeslatent.models.likelihood import log_likelihood
-from bayeslatent.models.linalg import Array
+from bayeslatent.models.linalg import Array, lower_root
 from bayeslatent.models.priors import ScaledPrior, sample_intercept, scale_prior
 from bayeslatent.models.structures import Structure, choose_structure
 from bayeslatent.settings import Prior
@@ -56,17 +56,18 @@ def linear_model(
         prior = scale_prior(prior or Prior(), structure.groups, data)
 
     intercept = sample_intercept(prior)
-    loadings, phi, covariance = structure.sample(prior)
+    loadings, noise_root, covariance = structure.sample(prior)
     if data is not None:
         numpyro.factor("x", log_likelihood(data, intercept, covariance))
         return
     with numpyro.plate("row", n_rows):
         z = numpyro.sample("z", dist.Normal(jnp.zeros(n_components), 1.0).to_event(1))
         mean = z @ loadings.T + intercept
-        if phi.ndim == 1:
-            numpyro.sample("x", dist.Normal(mean, jnp.sqrt(phi)).to_event(1))
+        if noise_root.ndim == 1:
+            numpyro.sample("x", dist.Normal(mean, noise_root).to_event(1))
         else:
-            numpyro.sample("x", dist.MultivariateNormal(mean, phi, validate_args=False))
+            root = lower_root(noise_root)
+            numpyro.sample("x", dist.MultivariateNormal(mean, scale_tril=root, validate_args=False))
 
 
 def describe_prior(prior: Prior, structure: Structure) -> str:

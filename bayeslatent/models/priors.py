@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 
 from bayeslatent.data.blocks import Observations
 from bayeslatent.models.distributions import MatrixCauchy
-from bayeslatent.models.linalg import Array, diagonal
+from bayeslatent.models.linalg import Array
 from bayeslatent.settings import Prior
 
 
@@ -22,7 +22,6 @@ class ScaledPrior(NamedTuple):
     intercept_scale: float
     loading_scale: float
     noise_scale: float
-    concentration: float
     coupling_scale: float
 
 
@@ -75,13 +74,3 @@ def sample_relative_noise(prior: ScaledPrior, size: int) -> Array:
     exponential = dist.Exponential(jnp.full(size, 1 / prior.noise_scale), validate_args=False)
     measure = {"log_measure": lambda value: jnp.log(value).sum()}
     return numpyro.sample("relative_noise", exponential.to_event(1), infer=measure)
-
-
-def sample_correlation(name: str, prior: ScaledPrior, size: int) -> Array:
-    """The Cholesky factor of a correlation matrix."""
-    if size == 1:
-        return jnp.ones((1, 1))
-    lkj = dist.LKJCholesky(size, prior.concentration, validate_args=False)
-    powers = np.arange(size)[::-1]
-    measure = {"log_measure": lambda root: -(powers * jnp.log(diagonal(root))).sum()}
-    return numpyro.sample(name, lkj, infer=measure)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-import numpyro.distributions as dist
 from jax.scipy.linalg import block_diag
 
 from bayeslatent.data.views import view_slices
 from bayeslatent.models import priors
 from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCovariance
-from bayeslatent.models.distributions import MatrixCauchy, UniformFrame
+from bayeslatent.models.distributions import MatrixCauchy
 from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal
 from bayeslatent.models.priors import ScaledPrior
+from bayeslatent.models.view_covariance import ViewCovariance, split_view
 from bayeslatent.settings import Prior, UnsuitableModelError, noise_structure
 
 
@@ -22,7 +22,7 @@ class Parameters(NamedTuple):
     """W and Phi, and W W' + Phi in the form that the likelihood wants."""
 
     loadings: Array  # (feature, component)
-    noise: Array  # (feature,) variances, or a (feature, feature) block-diagonal covariance
+    noise_root: Array  # (feature,) standard deviations, or a block-diagonal R with R R' = Phi
     covariance: Covariance
 
 
@@ -70,7 +70,7 @@ class Diagonal(Structure):
         if len(sizes) < len(self.groups):
             relative = (np.eye(len(sizes))[self.groups] * relative).sum(axis=1)
         noise = numpyro.deterministic("noise_variance", prior.noise_unit * relative)
-        return Parameters(loadings, noise, LowRankCovariance(loadings, noise))
+        return Parameters(loadings, jnp.sqrt(noise), LowRankCovariance(loadings, noise))
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,14 @@ class Full(Structure):
 
     def sample(self, prior: ScaledPrior) -> Parameters:
         loadings = priors.sample_loadings(prior, self.n_components)
-        sd = jnp.sqrt(prior.noise_unit * priors.sample_relative_noise(prior, len(self.groups)))
-        root = sd[:, None] * _sample_correlations("noise_correlation", prior, self.view_sizes)
+        root, _ = _sample_views("view_noise", prior, self.view_sizes, 0)
         noise = numpyro.deterministic("noise_covariance", root @ root.T)
         total = cholesky(noise + loadings @ loadings.T)
         covariance = DenseCovariance(loadings, invert_lower(total), 2 * log_diagonal(total))
-        return Parameters(loadings, noise, covariance)
+        return Parameters(loadings, root, covariance)
 
     def describe(self, prior: Prior) -> str:
-        return f"{super().describe(prior)}, noise correlations ~ LKJ({prior.concentration:g})"
+        return f"loadings ~ MatrixCauchy({prior.loading_scale:g}), noise {_describe_views(prior)}"
 
 
 @dataclass(frozen=True)
@@ -128,14 +127,10 @@ class Canonical(Structure):
 
     def sample(self, prior: ScaledPrior) -> Parameters:
         (dx, dy), k = self.view_sizes, self.n_components
-        normal = dist.Normal(np.zeros(dx + dy), 1.0, validate_args=False)
-        sd = prior.scale * jnp.exp(numpyro.sample("log_relative_sd", normal.to_event(1)))
-        root = sd[:, None] * _sample_correlations("correlation", prior, self.view_sizes)
+        root, (frame_x, frame_y) = _sample_views("view", prior, self.view_sizes, k)
         whitener, log_det = invert_lower(root), 2 * log_diagonal(root)
-        loadings = jnp.zeros((dx + dy, 0))
+        loadings, noise_root = jnp.zeros((dx + dy, 0)), root
         if k:
-            frame_x = numpyro.sample("frame_0", UniformFrame(dx, k))
-            frame_y = numpyro.sample("frame_1", UniformFrame(dy, k))
             coupling = numpyro.sample(
                 "coupling", MatrixCauchy(jnp.full(k, prior.coupling_scale), k)
             )
@@ -148,22 +143,33 @@ class Canonical(Structure):
             left, correlations, right = jnp.linalg.svd(coupling @ invert_lower(stretch).T)
             directions = jnp.concatenate([frame_x @ left, frame_y @ right.T])
             loadings = root @ directions * jnp.sqrt(correlations)
-        within = block_diag(np.ones((dx, dx)), np.ones((dy, dy)))
-        noise = within * (root @ root.T - loadings @ loadings.T)
+            lost = root @ directions * (1 - jnp.sqrt(jnp.maximum(1 - correlations, 0.0)))
+            noise_root -= block_diag(np.ones((dx, dx)), np.ones((dy, dy))) * (lost @ directions.T)
         numpyro.deterministic("loadings", loadings)
-        numpyro.deterministic("noise_covariance", noise)
-        return Parameters(loadings, noise, DenseCovariance(loadings, whitener, log_det))
+        numpyro.deterministic("noise_covariance", noise_root @ noise_root.T)
+        return Parameters(loadings, noise_root, DenseCovariance(loadings, whitener, log_det))
 
     def describe(self, prior: Prior) -> str:
-        return (
-            f"log sd ~ Normal(0, 1), correlations within a view ~ LKJ({prior.concentration:g}), "
-            f"coupling ~ MatrixCauchy({prior.coupling_scale:g}) in uniform directions"
-        )
+        return f"{_describe_views(prior)}, coupling ~ MatrixCauchy({prior.coupling_scale:g})"
 
 
-def _sample_correlations(name: str, prior: ScaledPrior, sizes: tuple[int, ...]) -> Array:
-    roots = (priors.sample_correlation(f"{name}_{v}", prior, size) for v, size in enumerate(sizes))
-    return block_diag(*roots)
+def _sample_views(
+    name: str, prior: ScaledPrior, sizes: tuple[int, ...], n_shared: int
+) -> tuple[Array, tuple[Array, ...]]:
+    """The Cholesky factor of a block-diagonal covariance, and each view's shared directions."""
+    levels = priors.sample_relative_noise(prior, len(sizes))
+    views = (
+        split_view(numpyro.sample(f"{name}_{v}", ViewCovariance(levels[v], size, n_shared)))
+        for v, size in enumerate(sizes)
+    )
+    roots, frames = zip(*views, strict=True)
+    return prior.scale[:, None] * block_diag(*roots), frames
+
+
+def _describe_views(prior: Prior) -> str:
+    return (
+        f"covariance of a view ~ matrix F(level), level ~ Exponential(mean {prior.noise_scale:g})"
+    )
 
 
 def choose_structure(noise: str, view_sizes: tuple[int, ...], n_components: int) -> Structure:

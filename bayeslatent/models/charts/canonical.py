@@ -8,7 +8,7 @@ from jax.scipy.linalg import block_diag
 
 from bayeslatent.classical.solvers import canonical_pairs
 from bayeslatent.data.blocks import Observations
-from bayeslatent.models.charts.pieces import Positive, Reader, Sites
+from bayeslatent.models.charts.pieces import Levels, Positive, Reader, Sites
 from bayeslatent.models.distributions import log_cauchy_constant, log_rotation_volume
 from bayeslatent.models.likelihood import LOG_2PI
 from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal, orthonormalise
@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
     def n_coordinates(self) -> int:
         d, s, w = len(self.root), len(self.strong_steps), len(self.weak_lengths.origin)
-        return d * (d + 1) // 2 + (d - s) * (s + w) - w * (w - 1) // 2
+        return 1 + d * (d + 1) // 2 + (d - s) * (s + w) - w * (w - 1) // 2
 
     def read(self, reader: Reader) -> Array:
         d, s, w = len(self.root), len(self.strong_steps), len(self.weak_lengths.origin)
@@ -67,6 +67,7 @@ class CanonicalChart(NamedTuple):
     y: Span  # its variates are in units of y's residual
     slopes: Array  # (component,): the diagonal of the estimate's B
     slope_step: Array
+    levels: Levels
 
     @classmethod
     def around(
@@ -106,7 +107,8 @@ class CanonicalChart(NamedTuple):
         y = span(slice(dx, None), weights_y, np.concatenate([residual, np.ones(dy - k)]))
         mean_root = prior.scale[:, None] * joint * np.repeat([x.step, y.step], [dx, dy])
         log_det = np.asarray(log_diagonal(mean_root))
-        return cls(estimate.mean, mean_root, log_det, x, y, slopes, np.asarray(n**-0.5))
+        levels = Levels.around([x.root, y.root])
+        return cls(estimate.mean, mean_root, log_det, x, y, slopes, np.asarray(n**-0.5), levels)
 
     @property
     def n_weak(self) -> int:
@@ -120,19 +122,21 @@ class CanonicalChart(NamedTuple):
     def __call__(self, coordinates: Array) -> tuple[Sites, Array]:
         x, y, reader = self.x, self.y, Reader(coordinates)
         dx, dy, k, w = len(x.root), len(y.root), len(self.slopes), self.n_weak
-        sites = {"intercept": self.mean + self.mean_root @ reader.take(dx + dy)}
+        sites = self.levels.read(reader)
+        sites["intercept"] = self.mean + self.mean_root @ reader.take(dx + dy)
         precision_x = reader.take_precision_root(dx, x.step)
         precision_y = reader.take_precision_root(dy, y.step)
         root_x = invert_lower(precision_x)
         root_y = y.variates @ invert_lower(precision_y)
         covariance_y = root_y @ root_y.T
+        frame_x, frame_y = jnp.zeros((dx, 0)), jnp.zeros((dy, 0))
 
         if k:
             strong = jnp.diag(self.slopes[: k - w]) + reader.take(
                 k - w, k - w, step=self.slope_step
             )
             weak = jnp.diag(self.slopes[k - w :]) + reader.take(w, w, step=self.slope_step)
-            sites["frame_0"], gram_x = orthonormalise(root_x.T @ (x.variates @ x.read(reader)))
+            frame_x, gram_x = orthonormalise(root_x.T @ (x.variates @ x.read(reader)))
             residual_frame, gram_y = orthonormalise(precision_y @ y.read(reader))
             coupling = sites["coupling"] = gram_x.T @ block_diag(strong, weak) @ gram_y
             directions = root_y @ residual_frame
@@ -148,12 +152,11 @@ class CanonicalChart(NamedTuple):
         root_y = cholesky(covariance_y)
         if k:
             stretch = cholesky(coupling.T @ coupling + np.eye(k))
-            sites["frame_1"] = invert_lower(root_y) @ (directions @ stretch)
+            frame_y = invert_lower(root_y) @ (directions @ stretch)
 
-        log_sd_x, correlation_x = reader.split_covariance("correlation_0", x.root @ root_x)
-        log_sd_y, correlation_y = reader.split_covariance("correlation_1", y.root @ root_y)
-        sites["log_relative_sd"] = jnp.concatenate([log_sd_x, log_sd_y])
-        return sites | correlation_x | correlation_y, reader.log_jacobian + self.mean_log_det
+        sites["view_0"] = jnp.hstack([x.root @ root_x, frame_x])
+        sites["view_1"] = jnp.hstack([y.root @ root_y, frame_y])
+        return sites, reader.log_jacobian + self.mean_log_det
 
 
 def _paired_rows(data: Observations, structure: Structure) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 from bayeslatent.classical.solvers import principal_axes
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.views import view_slices
-from bayeslatent.models.charts.pieces import Positive, Reader, Sites
+from bayeslatent.models.charts.pieces import Levels, Positive, Reader, Sites
 from bayeslatent.models.covariance import LowRankCovariance
 from bayeslatent.models.distributions import log_rotation_volume
-from bayeslatent.models.linalg import Array, log_diagonal
+from bayeslatent.models.linalg import Array, invert_lower, log_diagonal
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.starts import Estimate
 from bayeslatent.models.structures import Structure
@@ -31,7 +31,7 @@ class VarianceCoordinates(NamedTuple):
 
         # The data measure a feature's variance given all the others, of which noise is a part.
         precision = LowRankCovariance(estimate.loadings, estimate.noise).precision_diagonal()
-        total = pool((precision * prior.noise_unit) ** 2) ** -0.5
+        total = np.maximum(pool((precision * prior.noise_unit) ** 2), 1e-4) ** -0.5
         value = pool(estimate.noise / prior.noise_unit)
         offset = np.maximum(total - value, 0.01 * total)
         return cls(Positive.around(value, offset, np.sqrt(2 / np.bincount(groups, data.count))))
@@ -49,20 +49,18 @@ class CovarianceCoordinates(NamedTuple):
 
     roots: tuple[Array, ...]  # Cholesky factors, in the prior's units
     steps: Array  # (view,)
+    levels: Levels
 
     @property
     def size(self) -> int:
-        return sum(len(root) * (len(root) + 1) // 2 for root in self.roots)
+        return sum(1 + len(root) * (len(root) + 1) // 2 for root in self.roots)
 
     def read(self, reader: Reader) -> Sites:
-        sites, log_sds = {}, []
+        sites = self.levels.read(reader)
         for v, root in enumerate(self.roots):
-            log_sd, site = reader.take_covariance(f"noise_correlation_{v}", root, self.steps[v])
-            sites.update(site)
-            log_sds.append(log_sd)
-        log_variance = 2 * jnp.concatenate(log_sds)
-        reader.log_jacobian += (np.log(2) + log_variance).sum()
-        return sites | {"relative_noise": jnp.exp(log_variance)}
+            change = invert_lower(reader.take_precision_root(len(root), self.steps[v]))
+            sites[f"view_noise_{v}"] = root @ change
+        return sites
 
 
 class FactorChart(NamedTuple):
@@ -102,9 +100,9 @@ class FactorChart(NamedTuple):
         else:
             root, views = np.linalg.cholesky(estimate.noise), view_slices(structure.view_sizes)
             whitened = np.linalg.solve(root, estimate.loadings)
-            relative = root / np.sqrt(prior.noise_unit)[:, None]
+            roots = [root[view, view] / prior.scale[view, None] for view in views]
             steps = np.array([data.count[view].mean() ** -0.5 for view in views])
-            noise = CovarianceCoordinates(tuple(relative[view, view] for view in views), steps)
+            noise = CovarianceCoordinates(tuple(roots), steps, Levels.around(roots))
 
         lengths, axes = principal_axes(whitened.T, k)
         # The largest eigenvalue of white noise (Marchenko and Pastur) is 1 + chance.

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
 
-from bayeslatent.models.linalg import Array, diagonal, invert_lower
+from bayeslatent.models.linalg import Array
 
 Sites = dict[str, Array]
 
@@ -43,22 +45,6 @@ class Reader:
         self.log_jacobian += size * np.log(2) - (np.arange(size)[::-1] * log_diagonal).sum()
         return self.take_below_diagonal(size, step) + np.eye(size) * jnp.exp(log_diagonal)
 
-    def split_covariance(self, name: str, root: Array) -> tuple[Array, Sites]:
-        """The log standard deviations and the correlation site of a Cholesky factor.
-
-        Converts the Jacobian from the invariant measure on covariances to these.
-        """
-        size, sd = len(root), jnp.sqrt((root * root).sum(axis=1))
-        correlation = root / sd[:, None]
-        powers = np.arange(size) + 2.0
-        self.log_jacobian += (powers * jnp.log(diagonal(correlation))).sum() - size * np.log(2)
-        return jnp.log(sd), {name: correlation} if size > 1 else {}
-
-    def take_covariance(self, name: str, root: Array, step: Array) -> tuple[Array, Sites]:
-        """`split_covariance` of a covariance near the one with Cholesky factor `root`."""
-        change = invert_lower(self.take_precision_root(len(root), step))
-        return self.split_covariance(name, root @ change)
-
 
 class Positive(NamedTuple):
     """Positive values that the data measure only through log(offset + value).
@@ -82,3 +68,27 @@ class Positive(NamedTuple):
         log_slope = jnp.log(self.offset * self.step) + (self.step - 1) * softplus + position
         reader.log_jacobian += log_slope.sum()
         return self.offset * jnp.expm1(self.step * softplus)
+
+
+class Levels(NamedTuple):
+    """For each view, the level around which the prior expects its covariance's eigenvalues."""
+
+    origin: Array
+    step: Array
+
+    @classmethod
+    def around(cls, roots: list[np.ndarray]) -> "Levels":
+        """Near the likeliest levels, for covariances with these roots."""
+        origins, steps = [], []
+        for root in roots:
+            spectrum = 2 * np.log(np.linalg.svd(root, compute_uv=False))
+            limits = spectrum.min() - 1, spectrum.max() + 1
+            origins.append(brentq(lambda b, s: np.tanh((s - b) / 2).sum(), *limits, (spectrum,)))
+            shares = expit(spectrum - origins[-1])
+            steps.append((1 + len(root) * shares @ (1 - shares)) ** -0.5)
+        return cls(np.array(origins), np.array(steps))
+
+    def read(self, reader: Reader) -> Sites:
+        log_levels = self.origin + reader.take(len(self.origin), step=self.step)
+        reader.log_jacobian += log_levels.sum()
+        return {"relative_noise": jnp.exp(log_levels)}
