@@ -1,0 +1,263 @@
+"""The Gaussian-process latent variable model as an estimator."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.data.blocks import reduce_rows
+from bayeslatent.data.tables import listing
+from bayeslatent.data.views import Schema, Views, is_mapping
+from bayeslatent.estimators.base import ProbabilisticEstimator
+from bayeslatent.estimators.checks import check_columns
+from bayeslatent.estimators.gplvm_fit import with_nodes
+from bayeslatent.estimators.gplvm_plan import Fitted, Plan, check_kernel, check_size
+from bayeslatent.estimators.gplvm_starts import Start, automatic_starts
+from bayeslatent.estimators.initial import initial_scores
+from bayeslatent.inference.methods import Result
+from bayeslatent.models.gplvm.columns import group_columns
+from bayeslatent.models.gplvm.model import NOISE_FLOOR, PRIOR_TEXT, is_lengthscale, view_kernels
+from bayeslatent.models.gplvm.objective import Objective, State, unpack
+from bayeslatent.posterior.gplvm_axes import relevance
+from bayeslatent.posterior.gplvm_predictive import GPPredictive, TrainingPredictive
+from bayeslatent.posterior.labelled import flat_draws
+from bayeslatent.settings import MAP, SVI, Method, check_choice, check_count, method_settings
+
+_PREDICTIVE_DRAWS = 24  # after NUTS, each of which is a Gaussian process of its own
+
+
+class GPLVM(ProbabilisticEstimator):
+    """The Gaussian-process latent variable model: nonlinear PCA, or with several views CCA.
+
+    Each feature is x_j = f_j(z) + mu_j + e, with scores z ~ N(0, I) and f_j a Gaussian process.
+    Each view has its own kernel and one noise variance. Give views as a mapping, or as two tables
+    X and y; a y with one axis is taken for a pipeline's target and ignored.
+
+    Parameters
+    ----------
+    n_components : int
+        The size of z. SVI and NUTS switch off the dimensions that they do not need, so it may be
+        generous. MAP needs fewer than there are features.
+    kernel : name, Kernel or function, or a mapping from view names to these
+        Every latent dimension gets its own lengthscale. A Kernel's values scale the priors.
+        "linear" is dual probabilistic PCA. "rbf" and "linear" are the fastest under SVI.
+    n_inducing : int, optional
+        The number of inducing points, at most one a row. By default SVI takes 50, and MAP is exact.
+    method : {"auto", "map", "svi", "nuts"}, or MAP, SVI or NUTS settings
+        "auto" is SVI, the Bayesian GP-LVM. NUTS is exact and slow, and takes at most 500 rows.
+    prior : "flat", optional
+        By default weakly informative and scaled to the data. "flat" is maximum likelihood.
+    init : {"auto", "pca", "cca", "kernel_pca"} or a fitted estimator
+        Whose scores start the fit. "auto" races PCA against maps that unroll a manifold.
+    standardize : bool
+        Whether to scale each feature to unit variance first. Use it for features in different
+        units. Results are in the data's units either way.
+    random_state : int, Generator or None
+    progress : bool, optional
+        Whether work that takes over a second shows a bar. By default, in terminals and notebooks.
+
+    Attributes
+    ----------
+    embedding_, embedding_std_ : (row, component) arrays
+        The posterior means and standard deviations of the training rows' scores.
+    relevance_ : (component,) array, or (view, component) for several views
+        Inverse lengthscales. The dimensions are sorted by them, largest first.
+    mean_, noise_variance_ : (feature,) arrays
+    bound_ : float
+        The variational bound given the hyperparameters, as GPy and GPflow report it. After MAP,
+        the log likelihood given the scores too, or the sparse bound on it.
+    elbo_, elbo_se_ : float
+        A lower bound on the log evidence, with all parameters integrated out. NaN after MAP.
+    log_evidence_, log_evidence_se_ : float
+        NaN: the guide is too far from the posterior for importance or bridge sampling.
+    posterior_ : xarray.Dataset
+        Draws of the hyperparameters, and after NUTS of the aligned scores.
+    method_ : str
+    converged_ : bool
+    report_ : bayeslatent.inference.Report
+
+    References
+    ----------
+    Lawrence (2005). Probabilistic non-linear principal component analysis with Gaussian process
+    latent variable models.
+
+    Titsias and Lawrence (2010). Bayesian Gaussian process latent variable model.
+
+    Examples
+    --------
+    >>> import numpy as np, bayeslatent as bl
+    >>> t = np.linspace(-3, 3, 100)
+    >>> noise = np.random.default_rng(0).normal(0, 0.05, (100, 3))
+    >>> fit = bl.GPLVM(1).fit(np.column_stack([np.sin(t), np.cos(t), t]) + noise)
+    >>> fit.embedding_.shape, fit.impute([[np.nan, np.nan, 1.0]]).round(1)
+    ((100, 1), array([[0.8, 0.5, 1. ]]))
+    """
+
+    _loose_bound = True
+    _left_out_of_summary = ("scores",)
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        kernel: Any = "rbf",
+        n_inducing: int | None = None,
+        method: str | Method = "auto",
+        prior: str | None = None,
+        init: Any = "auto",
+        standardize: bool = False,
+        random_state: Any = 0,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.n_inducing = n_inducing
+        self.method = method
+        self.prior = prior
+        self.init = init
+        self.standardize = standardize
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to one table, to two tables X and y, or to a mapping of named views.
+
+        Rows are observations and NaN is a missing cell. A y with one axis is ignored.
+        """
+        y = y if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2 else None
+        # A refit that fails must not leave the old result beside the new number of views.
+        if hasattr(self, "n_components_"):
+            del self.n_components_
+        self._several_views = y is not None or (is_mapping(X) and len(X) > 1)
+        return super().fit(X, y)
+
+    def _infer(self, views: Views, generator: np.random.Generator) -> Result:
+        settings, k, sizes = self._settings(), int(self.n_components), views.schema.sizes
+        check_size(views.values.shape, k, self.n_inducing, settings)
+        groups = np.arange(sum(sizes)) if self.standardize else np.repeat(range(len(sizes)), sizes)
+        check_columns(views, reduce_rows(views.values), groups)
+        if isinstance(settings, MAP) and k >= min(views.values.shape):
+            raise ValueError(
+                f"n_components={k} is too many for MAP on n_samples={len(views.values)} and "
+                f"n_features={sum(sizes)}: the scores could reproduce the data without noise. "
+                "Ask for fewer than either, or use method='svi'."
+            )
+        objective = self._objective(views.values, views.schema)
+        for kernel in objective.kernels:
+            check_kernel(kernel, k)
+        plan = Plan(objective, k, self.n_inducing, generator, self.progress)
+        fitted = plan.run(self._starts(views, objective), settings)
+        return Result(self._keep(fitted, objective, views.schema), fitted.stats, fitted.report)
+
+    def _settings(self) -> Method:
+        check_count("n_components", self.n_components, 1)
+        if self.n_inducing is not None:
+            check_count("n_inducing", self.n_inducing, 1)
+        settings = method_settings(self.method)
+        if self.prior is None:
+            return settings or SVI()
+        check_choice("prior", self.prior, ("flat",), " or None")
+        if not isinstance(settings, MAP | None):
+            raise ValueError("prior='flat' is maximum likelihood, so it needs method='map'.")
+        return settings or MAP()
+
+    def _objective(self, values: np.ndarray, schema: Schema) -> Objective:
+        kernel = self.kernel
+        if isinstance(kernel, Mapping):
+            kernel = {str(name): one for name, one in kernel.items()}
+            if set(kernel) != set(schema.names):
+                raise ValueError(
+                    f"kernel must have the views as its keys: {listing(schema.names)}."
+                )
+            kernel = tuple(kernel[name] for name in schema.names)
+        kernels = view_kernels(kernel, len(schema.names), int(self.n_components))
+        data = group_columns(values, schema.sizes, self.standardize)
+        return Objective(data, kernels, flat=self.prior is not None)
+
+    def _starts(self, views: Views, objective: Objective) -> Iterator[Start]:
+        k = int(self.n_components)
+        cells = (views.values - objective.data.centre) / objective.data.scale
+        scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
+        scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
+        return automatic_starts(cells, k) if scores is None else iter([Start(scores)])
+
+    def _keep(self, fitted: Fitted, objective: Objective, schema: Schema) -> dict[str, np.ndarray]:
+        """Set the attributes, and return the draws in the user's units."""
+        data, state, views = (
+            objective.data,
+            fitted.state,
+            unpack(objective.kernels, fitted.log_hyper),
+        )
+        draws, dimensions = {}, {}
+        for view, values in zip(schema.names, views, strict=True):
+            prefix = view.replace("/", "_") + ":" if len(views) > 1 else ""
+            for name, value in ({"relevance": relevance(values)} | values).items():
+                axis = (
+                    "component" if name == "relevance" or is_lengthscale(name) else f"{name}_entry"
+                )
+                if name not in ("noise", "lengthscale"):
+                    draws[prefix + name], dimensions[prefix + name] = (
+                        value,
+                        (axis,) * (value.ndim - 2),
+                    )
+        noise = np.repeat(np.stack([v["noise"] for v in views], axis=-1), schema.sizes, axis=-1)
+        draws["intercept"] = data.centre + data.scale * fitted.intercept
+        draws["noise_variance"] = data.scale**2 * (noise + NOISE_FLOOR)
+        dimensions |= dict.fromkeys(("intercept", "noise_variance"), ("feature",))
+
+        self._state, self.bound_ = tuple(state), float(fitted.bound)
+        if fitted.report.method == "nuts":
+            draws["scores"] = state.mean.reshape(*noise.shape[:2], *state.mean.shape[1:])
+            dimensions["scores"] = ("row", "component")
+            self.embedding_, self.embedding_std_ = state.mean.mean(axis=0), state.mean.std(axis=0)
+        else:
+            log_variance = -np.inf if state.log_variance is None else state.log_variance
+            self.embedding_ = state.mean.copy()
+            self.embedding_std_ = np.exp(log_variance / 2) * np.ones_like(state.mean)
+        each = np.array([relevance(view) for view in unpack(objective.kernels, state.log_hyper)])
+        each = each.mean(axis=1) if each.ndim == 3 else each
+        self.relevance_ = each if len(views) > 1 else each[0]
+        self._dimensions = dimensions  # type: ignore[misc]
+        return draws
+
+    def _states(self, draws: slice | np.ndarray) -> tuple[Objective, list[State]]:
+        objective, state = self._objective(self._values, self.schema_), State(*self._state)
+        positions = np.arange(self._n_draws)[draws]
+        if self.method_ == "nuts":
+            return objective, [
+                State(state.mean[i], None, None, state.log_hyper[i]) for i in positions
+            ]
+        return with_nodes(objective, state, 16, np.random.default_rng(0)), [state] * len(positions)
+
+    def _predictive(self, draws: slice | np.ndarray) -> TrainingPredictive:
+        return TrainingPredictive(*self._states(draws))
+
+    def _thinned(self) -> GPPredictive:
+        count = _PREDICTIVE_DRAWS if self.method_ == "nuts" else 1
+        return GPPredictive(*self._states(np.linspace(0, self._n_draws - 1, count).astype(int)))
+
+    def _describe(self) -> str:
+        inducing = State(*self._state).inducing
+        size = "exact" if inducing is None else f"{inducing.shape[1]} inducing points"
+        return (
+            f"GPLVM with {self.n_components_} component(s) and kernel {self.kernel!r} ({size}), "
+            f"fitted to {len(self._values):,} rows.\nPrior: {self.prior or PRIOR_TEXT}."
+        )
+
+    def loo(self) -> NoReturn:
+        """Not available: score held-out rows instead."""
+        raise ValueError(
+            "PSIS-LOO does not apply to a GP-LVM: each row has scores of its own, so reweighting "
+            "the draws cannot leave it out. Use score on held-out rows, or cross_val_score."
+        )
+
+    @property
+    def mean_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return flat_draws(self.posterior_["intercept"]).mean(axis=0)
+
+    @property
+    def noise_variance_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return flat_draws(self.posterior_["noise_variance"]).mean(axis=0)

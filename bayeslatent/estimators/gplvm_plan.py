@@ -1,0 +1,182 @@
+"""From a GP-LVM's settings and data to its posterior: each method starts the next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bayeslatent.classical.base import require_memory
+from bayeslatent.estimators import gplvm_nuts
+from bayeslatent.estimators.gplvm_ascent import MEMORY, ROUND
+from bayeslatent.estimators.gplvm_fit import Search, Summit, with_nodes
+from bayeslatent.estimators.gplvm_starts import Start, initial_state
+from bayeslatent.inference.progress import progress_bar
+from bayeslatent.inference.report import Report
+from bayeslatent.kernels import Kernel, Linear
+from bayeslatent.models.gplvm.columns import Columns
+from bayeslatent.models.gplvm.model import is_lengthscale
+from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_scale, unpack
+from bayeslatent.posterior.gplvm_axes import sort_axes
+from bayeslatent.posterior.gplvm_mapping import Mapping
+from bayeslatent.settings import MAP, NUTS, SVI, Method
+
+DEFAULT_INDUCING = 50
+_MOST_ROWS = {MAP: 4000, NUTS: 500}  # of an exact fit
+_SVI_CHAINS = 4
+_WARM_STEPS = 300  # of the variational fit that starts MAP
+
+
+class Fitted(NamedTuple):
+    """`state` has a leading axis of draws after NUTS. The draws are (chain, draw, ...)."""
+
+    state: State
+    bound: float
+    log_hyper: np.ndarray
+    intercept: np.ndarray  # standardised
+    stats: dict[str, np.ndarray]
+    report: Report
+
+
+def check_kernel(kernel: Kernel, n_components: int) -> None:
+    """It must be a covariance, and one that JAX can differentiate."""
+    kernel.check_covariance(n_components)
+    try:
+        jax.eval_shape(lambda z: kernel(z), np.zeros((3, n_components), np.float32))
+    except jax.errors.JAXTypeError as error:
+        raise ValueError(
+            "A GP-LVM differentiates its kernel, so the function must take JAX arrays as well as "
+            "NumPy's. Take its operations from x.__array_namespace__()."
+        ) from error
+
+
+def check_size(
+    shape: tuple[int, int], n_components: int, n_inducing: int | None, settings: Method
+) -> None:
+    """Refuse what would exhaust the memory, or take days, before any work is done."""
+    n, d = shape
+    if isinstance(settings, NUTS) and n > _MOST_ROWS[NUTS]:
+        raise ValueError(
+            f"NUTS on a GP-LVM takes at most {_MOST_ROWS[NUTS]} rows, not {n:,}: its time grows "
+            "with their cube and its memory with their square. Use method='svi', whose inducing "
+            "points (n_inducing) make both linear."
+        )
+    if isinstance(settings, MAP) and n_inducing is None and n > _MOST_ROWS[MAP]:
+        raise ValueError(
+            f"An exact GP-LVM takes at most {_MOST_ROWS[MAP]:,} rows, not {n:,}: its time grows "
+            "with their cube and its memory with their square. Set n_inducing, such as "
+            f"n_inducing={DEFAULT_INDUCING}, for the sparse bound."
+        )
+    numbers = n * (6 * d + (4 * MEMORY + 60) * n_components)
+    require_memory(numbers, f"A GP-LVM of {n:,} rows", "Fit a subset, and transform the rest.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    objective: Objective
+    n_components: int
+    n_inducing: int | None
+    generator: np.random.Generator
+    progress: bool | None
+
+    def run(self, starts: Iterator[Start], settings: Method) -> Fitted:
+        self._check_memory(self.objective.data, settings)
+        with progress_bar("GP-LVM", show=self.progress) as bar:
+            if isinstance(settings, MAP):
+                return self._map(starts, settings, bar)
+            fitted = self._svi(starts, settings if isinstance(settings, SVI) else SVI(), bar)
+        return self._nuts(fitted, settings) if isinstance(settings, NUTS) else fitted
+
+    @property
+    def _size(self) -> int:
+        return min(self.n_inducing or DEFAULT_INDUCING, self.objective.data.n_rows)
+
+    @property
+    def _linear(self) -> bool:
+        return all(isinstance(kernel, Linear) for kernel in self.objective.kernels)
+
+    def _check_memory(self, data: Columns, settings: Method) -> None:
+        groups = sum(len(block.features) for view in data.views for block in view)
+        m, request = self._size, f"{groups:,} column(s) with different missing cells"
+        numbers = m * m * (12 * groups + 4 * min(data.n_rows, 1024))
+        require_memory(numbers, f"A GP-LVM with {m:,} inducing points", "Lower n_inducing.")
+        if isinstance(settings, NUTS) or (isinstance(settings, MAP) and self.n_inducing is None):
+            cure = "Use method='svi', or method='map' with n_inducing."
+            require_memory(8 * groups * data.n_rows**2, f"An exact GP-LVM of {request}", cure)
+
+    def _state(self, start: Start) -> State:
+        size = self.n_components if self._linear else self._size
+        return initial_state(start, self.objective.kernels, self.n_components, size, self.generator)
+
+    def _race(self, starts: Iterator[Start], max_steps: int, bar: Any) -> tuple[Search, Summit]:
+        first = self._state(next(starts))
+        objective = with_nodes(self.objective._replace(flat=False), first, 4, self.generator)
+        search = Search(objective, first, bar)
+        n_starts = 1 if self._linear else int(np.clip(0.015 / search.cost, 2, 6))
+        states = (
+            first,
+            *(self._state(s) for _, s in zip(range(n_starts - 1), starts, strict=False)),
+        )
+        return search, search.run(states, n_starts, max_steps)
+
+    def _svi(self, starts: Iterator[Start], settings: SVI, bar: Any) -> Fitted:
+        search, summit = self._race(starts, ROUND * settings.max_iterations, bar)
+        state = sort_axes(summit.state, self.objective.kernels)
+        guide, shape = (
+            search.hyperparameter_guide(state),
+            (_SVI_CHAINS, -(-settings.draws // _SVI_CHAINS)),
+        )
+        report = Report(
+            "svi",
+            summit.converged,
+            *search.elbo(state, guide, self.generator),
+            iterations=summit.steps,
+            doubt="the guide makes the rows and the hyperparameters independent",
+        )
+        objective = with_nodes(self.objective, state, 16, self.generator)
+        mapping = Mapping(objective, state)
+        intercept = self.generator.normal(
+            mapping.intercept, np.sqrt(mapping.intercept_variance), (*shape, len(mapping.intercept))
+        )
+        log_hyper = guide.points(self.generator.standard_normal((*shape, len(guide.loc))))
+        return Fitted(state, objective.terms(state).bound, log_hyper, intercept, {}, report)
+
+    def _map(self, starts: Iterator[Start], settings: MAP, bar: Any) -> Fitted:
+        """The variational bound has fewer poor optima, so it goes first unless PCA is exact."""
+        kernels = self.objective.kernels
+        if self._linear:
+            state = self._state(next(starts))
+        else:
+            state = self._race(starts, min(_WARM_STEPS, settings.max_iterations), bar)[1].state
+        # A dimension that was switched off gets another chance.
+        views = unpack(kernels, state.log_hyper)
+        for view in views:
+            for name in (name for name in view if is_lengthscale(name)):
+                view[name] = np.minimum(view[name], 30 * view[name].min())
+        inducing = None if self.n_inducing is None else state.inducing
+        state = settle_scale(State(state.mean, None, inducing, pack(views)))
+        summit = Search(self.objective, state, bar).run([state], 1, settings.max_iterations)
+        state = sort_axes(summit.state, kernels)
+        draws = state.log_hyper[None, None], Mapping(self.objective, state).intercept[None, None]
+        report = Report("map", summit.converged, iterations=summit.steps)
+        return Fitted(state, self.objective.terms(state).bound, *draws, {}, report)
+
+    def _nuts(self, start: Fitted, settings: NUTS) -> Fitted:
+        intercept = start.intercept.mean(axis=(0, 1))
+        states, intercept, chains = gplvm_nuts.sample(
+            self.objective, start.state, intercept, settings, self.generator, self.progress
+        )
+        report = replace(
+            start.report,
+            method="nuts",
+            converged=chains.converged,
+            doubt="",
+            r_hat=float(np.nanmax(chains.mixing.r_hat)),
+            ess_bulk=float(np.nanmin(chains.mixing.ess_bulk)),
+            divergences=int(chains.stats["diverging"].sum()),
+        )
+        log_hyper, intercept = (
+            part.reshape(*chains.points.shape[:2], -1) for part in (states.log_hyper, intercept)
+        )
+        return Fitted(states, start.bound, log_hyper, intercept, chains.stats, report)

@@ -1,0 +1,127 @@
+"""Where a GP-LVM's search begins. A fold in the start stays, so there are several to try."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import randomized_svd
+
+from bayeslatent.kernels import Kernel
+from bayeslatent.models.gplvm.model import hyperparameters, is_lengthscale
+from bayeslatent.models.gplvm.objective import State, pack
+
+_GRAPH_ROWS = 1000
+_GRAPH_COLUMNS = 30
+_LANDMARKS = 100
+_NOISE = 0.03  # the share of the variance that starts out as noise
+
+
+class Start(NamedTuple):
+    scores: np.ndarray  # (row, any number of components), each as wide as it is important
+    relevance: float = 0.5  # the inverse lengthscale of the widest
+
+
+def automatic_starts(cells: np.ndarray, n_components: int) -> Iterator[Start]:
+    """From standardised (row, feature) cells with NaN: PCA, then maps that unroll a manifold."""
+    scores = _principal_scores(_fill(cells), max(n_components, _GRAPH_COLUMNS))
+    yield Start(scores[:, :n_components])
+    if len(scores) < 12:
+        return
+    chosen = scores[np.linspace(0, len(scores) - 1, min(len(scores), _GRAPH_ROWS)).astype(int)]
+    distances, nearest = cdist(chosen, chosen), _nearest(scores, chosen)
+    for unroll, n_neighbours in ((_geodesic, 8), (_spectral, 10), (_geodesic, 3), (_spectral, 4)):
+        yield Start(unroll(_graph(distances, n_neighbours), n_components)[nearest], 1.5)
+
+
+def initial_state(
+    start: Start,
+    kernels: tuple[Kernel, ...],
+    n_components: int,
+    n_inducing: int | None,
+    generator: np.random.Generator,
+) -> State:
+    """Dimensions that the start lacks are filled with noise of little relevance."""
+    centred = start.scores - start.scores.mean(axis=0)
+    mean = generator.standard_normal((len(centred), n_components))
+    widths = np.pad(centred.std(axis=0), (0, n_components - centred.shape[1]))
+    real = np.flatnonzero(widths > 1e-8 * widths.max())
+    mean[:, real] = centred[:, real] / widths[real]
+    strength = np.maximum(widths / (widths.max() or 1.0), 0.02)
+    relevance = start.relevance * strength
+
+    def initial(name: str, value: np.ndarray) -> np.ndarray:
+        if is_lengthscale(name):
+            return value / relevance
+        return value * _NOISE if name == "noise" else value
+
+    views = [{n: initial(n, v) for n, v in hyperparameters(kernel).items()} for kernel in kernels]
+    # What each dimension's posterior variance would be if the map were linear.
+    log_variance = np.tile(-np.log1p(4 * strength**2 / _NOISE), (len(mean), 1))
+    if n_inducing is None:
+        return State(mean, log_variance, None, pack(views))
+    inducing = mean[_spread_out(mean * relevance, n_inducing, generator)]
+    return State(mean, log_variance, np.stack([inducing] * len(kernels)), pack(views))
+
+
+def _spread_out(points: np.ndarray, count: int, generator: np.random.Generator) -> list[int]:
+    """The seeding of k-means++."""
+    chosen, squares = [int(generator.integers(len(points)))], np.full(len(points), np.inf)
+    for _ in range(count - 1):
+        squares = np.minimum(squares, ((points - points[chosen[-1]]) ** 2).sum(axis=1) + 1e-12)
+        chosen.append(int(generator.choice(len(points), p=squares / squares.sum())))
+    return chosen
+
+
+def _fill(cells: np.ndarray) -> np.ndarray:
+    """From the nearest complete row, since column means can lie far from a curved manifold."""
+    missing = np.isnan(cells)
+    filled, gappy = np.where(missing, 0.0, cells), missing.any(axis=1)
+    donors = filled[~gappy][:_GRAPH_ROWS]
+    if len(donors) >= np.clip(len(cells) / 5, 10, 200):
+        for rows in np.array_split(np.flatnonzero(gappy), 1 + gappy.sum() // 1000):
+            misfit = ~missing[rows] @ (donors**2).T - 2 * filled[rows] @ donors.T
+            filled[rows] += missing[rows] * donors[misfit.argmin(axis=1)]
+    return filled
+
+
+def _principal_scores(cells: np.ndarray, most: int) -> np.ndarray:
+    left, sizes, _ = randomized_svd(cells - cells.mean(axis=0), most, random_state=0)
+    return left * sizes
+
+
+def _nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
+    if len(points) == len(among):
+        return np.arange(len(points))
+    parts = np.array_split(points, 1 + len(points) // 1000)
+    return np.concatenate([cdist(part, among).argmin(axis=1) for part in parts])
+
+
+def _graph(distances: np.ndarray, n_neighbours: int) -> np.ndarray:
+    """Edge lengths to the nearest neighbours, and along a spanning tree to connect them all."""
+    lengths = distances + 1e-6 * distances.max()
+    edges = csgraph.minimum_spanning_tree(lengths).toarray() > 0
+    near = np.argpartition(lengths, n_neighbours, axis=1)[:, : n_neighbours + 1]
+    np.put_along_axis(edges, near, True, axis=1)
+    return lengths * (edges | edges.T)
+
+
+def _geodesic(graph: np.ndarray, n_components: int) -> np.ndarray:
+    """Isomap with landmarks (de Silva and Tenenbaum 2003)."""
+    landmarks = np.linspace(0, len(graph) - 1, min(len(graph), _LANDMARKS)).astype(int)
+    squares = csgraph.dijkstra(graph, indices=landmarks).T ** 2
+    squares -= squares.mean(axis=1, keepdims=True)
+    squares -= squares[landmarks].mean(axis=0)
+    sizes, axes = (part[..., ::-1][..., :n_components] for part in eigh(-squares[landmarks]))
+    clear = sizes > 1e-9 * sizes[0]
+    return -squares @ axes[:, clear] / np.sqrt(sizes[clear])
+
+
+def _spectral(graph: np.ndarray, n_components: int) -> np.ndarray:
+    """Laplacian eigenmaps (Belkin and Niyogi 2003), which a few false edges do not fold."""
+    laplacian, roots = csgraph.laplacian((graph > 0) * 1.0, normed=True, return_diag=True)
+    sizes, vectors = eigh(laplacian, subset_by_index=(1, min(n_components, len(graph) - 1)))
+    ranks = (vectors / roots[:, None]).argsort(axis=0).argsort(axis=0)
+    return ranks / sizes

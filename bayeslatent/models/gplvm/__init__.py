@@ -1,0 +1,1 @@
+"""The Gaussian-process latent variable model, its likelihood and the bounds on it."""

@@ -1,0 +1,288 @@
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import linalg, stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+import bayeslatent as bl
+from bayeslatent.kernels import Linear, Matern32
+
+NOISE = 0.05
+
+
+def helix(n=120, seed=0, noise=NOISE):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(-1, 1, n)
+    clean = np.column_stack([np.cos(4 * t), np.sin(4 * t), t, t**2])
+    return t, clean + noise * rng.normal(size=clean.shape)
+
+
+def recovery(signal, scores):
+    return abs(stats.spearmanr(signal, np.asarray(scores)[:, 0]).statistic)
+
+
+def small(**settings):
+    """One shape of problem for most tests, so that they share compiled code."""
+    return bl.GPLVM(**{"n_components": 2, "n_inducing": 15} | settings)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return small().fit(pd.DataFrame(helix()[1], columns=list("abcd")))
+
+
+def test_a_curve_is_unrolled_and_the_spare_dimension_switched_off(fit):
+    t, x = helix()
+    assert (fit.method_, fit.converged_) == ("svi", True)
+    assert recovery(t, fit.embedding_) > 0.99
+    assert fit.relevance_[1] < 0.02 * fit.relevance_[0]
+    assert_allclose(fit.embedding_std_[:, 1], 1, atol=0.1)
+    assert_allclose(np.sqrt(fit.noise_variance_), NOISE, rtol=0.15)
+    assert_allclose(fit.transform(x)[:, 0], fit.embedding_[:, 0], atol=0.03)
+    assert fit.elbo_ < fit.bound_
+    assert not jax.config.jax_enable_x64
+
+
+def test_imputed_cells_of_new_rows_are_close_and_calibrated(fit):
+    _, x = helix(400, seed=1)
+    hidden = np.arange(4) == np.arange(400)[:, None] % 4
+    table = pd.DataFrame(np.where(hidden, np.nan, x), columns=list("abcd"))
+    mean, sd = (
+        part[list("abcd")].to_numpy() for part in fit.impute(table[list("dcba")], return_std=True)
+    )
+    assert_array_equal(mean[~hidden], x[~hidden])
+    assert not sd[~hidden].any()
+    assert np.median(abs(mean - x)[hidden]) < 1.2 * NOISE
+    assert 0.85 < (abs(mean - x) < 1.645 * sd)[hidden].mean() < 0.95
+
+
+def test_an_empty_row_keeps_the_prior(fit):
+    row = np.full((1, 4), np.nan)
+    assert_allclose(fit.transform(row, return_std=True), [[[0, 0]], [[1, 1]]])
+    assert fit.score_samples(row) == 0
+    assert (abs(fit.impute(row) - helix()[1].mean(axis=0)) < 0.25).all()
+
+
+def test_inverse_transform_is_sure_only_near_the_data(fit):
+    mean, sd = fit.inverse_transform(fit.embedding_, return_std=True)
+    assert np.sqrt(((mean - helix()[1]) ** 2).mean()) < NOISE
+    assert_allclose(np.median(sd), NOISE, rtol=0.2)
+    assert (fit.inverse_transform([[30.0, 0.0]], return_std=True)[1] > 10 * NOISE).all()
+
+
+def test_samples_lie_on_the_curve(fit):
+    rows = fit.sample(300, random_state=0)
+    assert np.median(abs(np.hypot(rows[:, 0], rows[:, 1]) - 1)) < 1.2 * NOISE
+    assert_allclose(rows.std(axis=0), helix()[1].std(axis=0), rtol=0.25)
+
+
+def test_export_and_summary(fit):
+    tree = fit.to_arviz(log_likelihood=True, predictive=True, scores=True)
+    assert_allclose(tree.posterior["scores"].mean(["chain", "draw"]), fit.embedding_, atol=0.2)
+    assert tree.log_likelihood["x"].shape == (4, 250, 120)
+    expected = -4 * stats.norm(0, NOISE).entropy()
+    assert_allclose(tree.log_likelihood["x"].mean(), expected, atol=0.5)
+    assert tree.posterior_predictive["x"].shape[2:] == (120, 4)
+    table = fit.summary()
+    assert_allclose(table.loc["relevance[0]", "mean"], fit.relevance_[0], rtol=0.05)
+    assert "15 inducing points" in repr(table)
+    with pytest.raises(ValueError, match="held-out rows"):
+        fit.loo()
+
+
+def test_a_fit_is_repeatable_and_survives_pickle_and_save(fit, tmp_path):
+    x = helix()[1]
+    assert_array_equal(small().fit(x).embedding_, fit.embedding_)
+    fit.save(tmp_path / "fit.nc")
+    for copy in (pickle.loads(pickle.dumps(fit)), bl.load(tmp_path / "fit.nc")):
+        assert_array_equal(copy.transform(x[:5]), fit.transform(x[:5]))
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 0), (1e6, 1e8)])
+def test_units_change_only_the_jacobian(fit, factor, shift):
+    x = helix()[1]
+    moved = small().fit(x * factor + shift)
+    assert_allclose(moved.elbo_ + x.size * np.log(factor), fit.elbo_, atol=2)
+    assert_allclose(moved.noise_variance_ / factor**2, fit.noise_variance_, rtol=0.02)
+    expected = fit.score(x) - 4 * np.log(factor)
+    assert_allclose(moved.score(x * factor + shift), expected, atol=0.05)
+
+
+def test_standardize_serves_features_in_different_units():
+    (t, x), units = helix(), np.array([1e-3, 1, 1e3, 1])
+    plain, scaled = (small(standardize=True).fit(x * factor) for factor in (1, units))
+    assert recovery(t, scaled.embedding_) > 0.99
+    assert_allclose(scaled.elbo_, plain.elbo_, atol=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [1e-3, 0])
+def test_almost_no_noise_is_measured_as_such(noise):
+    clean = small(n_inducing=20, n_components=1).fit(helix(noise=noise)[1])
+    assert_allclose(np.sqrt(clean.noise_variance_), noise, atol=2e-4)
+    assert np.isfinite(clean.elbo_)
+
+
+@pytest.mark.slow
+def test_compare_prefers_it_on_a_curve_and_not_on_linear_data(fit):
+    curve = {"gp": fit, "linear": bl.PPCA(2, method="svi").fit(helix()[1])}
+    assert bl.compare(curve).index[0] == "gp"
+    x = bl.datasets.make_views("identical_isotropic", n_samples=120, view_sizes=(4,)).complete
+    assert (
+        bl.compare({"gp": small().fit(x), "linear": bl.PPCA(2, method="svi").fit(x)}).index[0]
+        == "linear"
+    )
+
+
+@pytest.mark.parametrize(("n", "d", "n_inducing"), [(30, 5, None), (20, 40, 5)])
+def test_linear_kernel_is_dual_ppca(n, d, n_inducing):
+    x = bl.datasets.make_views("identical_isotropic", n_samples=n, view_sizes=(d,)).complete
+    dual = bl.GPLVM(2, kernel="linear", prior="flat", n_inducing=n_inducing).fit(x)
+    left, singular, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    eigenvalues = singular**2 / d
+    noise = eigenvalues[2:].sum() / (n - 2)
+    log_det = np.log(eigenvalues[:2]).sum() + (n - 2) * np.log(noise)
+    assert_allclose(dual.bound_, -d / 2 * (n * np.log(2 * np.pi) + log_det + n), atol=1e-4)
+    assert_allclose(dual.noise_variance_, noise, rtol=1e-3)
+    assert linalg.subspace_angles(dual.embedding_, left[:, :2]).max() < 1e-3
+    assert np.isnan(dual.elbo_)
+
+
+@pytest.mark.slow
+def test_elbo_is_a_little_below_the_evidence_of_a_small_linear_model():
+    """Averaging the likelihood over the prior gives the evidence when there are few cells."""
+    rng, size = np.random.default_rng(0), 200_000
+    x = 5 * rng.normal(size=(4, 2))
+    scale = np.sqrt(x.var(axis=0).mean())
+    slope = rng.lognormal(0, 2, (size, 1, 1)) ** 0.5 * rng.exponential(size=(size, 1, 1))
+    z = slope * rng.normal(size=(size, 4, 1))
+    covariance = scale**2 * (z * z.mT + 2.5**2 + rng.exponential(size=(size, 1, 1)) * np.eye(4))
+    centred = x - x.mean(axis=0)
+    squares = (centred * np.linalg.solve(covariance, centred)).sum(axis=(1, 2))
+    evidence = np.log(np.mean(np.exp(-squares / 2) / np.linalg.det(2 * np.pi * covariance)))
+    assert evidence - 3 < bl.GPLVM(1, kernel="linear").fit(x).elbo_ < evidence
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_inducing", [None, 15])
+def test_map_unrolls_a_curve(n_inducing):
+    t, x = helix()
+    point = small(method="map", n_inducing=n_inducing, n_components=1).fit(x)
+    assert recovery(t, point.embedding_) > 0.99
+    assert_allclose(point.embedding_.std(), 1)
+    assert recovery(helix(50, 1)[0], point.transform(helix(50, 1)[1])) > 0.99
+    assert point.posterior_.sizes["draw"] == 1
+
+
+@pytest.mark.slow
+def test_views_with_their_own_kernels_noise_and_gaps_share_a_signal():
+    t, x = helix(150)
+    rng, rows = np.random.default_rng(0), [f"r{i}" for i in range(150)]
+    a = pd.DataFrame(x[:, :2], rows).mask(rng.random((150, 2)) < 0.05)
+    b = pd.DataFrame(100 * x[:, 2:], rows).iloc[:14:-1]
+    kernels = {"b": Matern32() + Linear(), "a": "rbf"}
+    both = small(n_components=1, kernel=kernels).fit({"a": a, "b": b})
+    assert recovery(t[15:], both.embedding_[15:]) > 0.98
+    assert both.relevance_.shape == (2, 1)
+    assert_allclose(np.sqrt(both.noise_variance_), NOISE * np.array([1, 1, 100, 100]), rtol=0.25)
+    new = helix(1000, seed=1)[1]
+    mean, sd = both.predict({"b": 100 * new[:, 2:]}, target="a", return_std=True)
+    assert np.sqrt(((mean - new[:, :2]) ** 2).mean()) < 0.2
+    assert 0.85 < (abs(mean - new[:, :2]) < 1.645 * sd).mean() < 0.95
+
+
+@pytest.mark.slow
+def test_y_is_a_second_view_only_if_it_is_a_table(fit):
+    t, x = helix()
+    assert_array_equal(small().fit(x, t).embedding_, fit.embedding_)
+    assert not hasattr(fit, "predict")
+    pair = small(n_components=1).fit(x[:, :2], x[:, 2:])
+    assert recovery(t, pair.transform(None, x[:, 2:])) > 0.98
+    assert pair.predict(x[:, :2]).shape == (120, 2)
+
+
+@pytest.mark.slow
+def test_nuts_gives_aligned_draws_around_the_truth():
+    rng = np.random.default_rng(0)
+    t = rng.normal(size=30)
+    x = np.column_stack([np.sin(t), np.cos(t), t / 2, np.tanh(t)]) + 0.1 * rng.normal(size=(30, 4))
+    sampled = bl.GPLVM(1, method="nuts").fit(x)
+    assert (sampled.method_, sampled.converged_) == ("nuts", True)
+    assert recovery(t, sampled.embedding_) > 0.97
+    assert sampled.posterior_["scores"].dims == ("chain", "draw", "row", "component")
+    assert (
+        stats.percentileofscore(sampled.posterior_["noise_variance"][..., 0].values.ravel(), 0.01)
+        > 1
+    )
+    scores, sd = sampled.transform(x, return_std=True)
+    assert (abs(scores - sampled.embedding_) < sd).all()
+    assert np.isfinite(sampled.elbo_)
+    assert "diverging" in sampled.to_arviz().sample_stats
+
+
+def test_a_fit_cut_short_says_so():
+    with pytest.warns(ConvergenceWarning, match="NOT CONVERGED"):
+        assert not small(method=bl.SVI(max_iterations=1)).fit(helix()[1]).converged_
+
+
+@pytest.mark.parametrize("init", ["pca", "kernel_pca", bl.PCA(1)])
+def test_init_chooses_the_start(init):
+    t = np.random.default_rng(0).uniform(-1, 1, 120)
+    x = np.column_stack([t, t**2 / 2, t**3, -t]) + helix()[1] - helix(noise=0)[1]
+    start = init if isinstance(init, str) else init.fit(x)
+    assert recovery(t, small(init=start).fit(x).embedding_) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape", "message"),
+    [
+        ({"method": "map"}, (1_000_000, 3), "Set n_inducing"),
+        ({"method": "nuts"}, (1_000_000, 3), "method='svi'"),
+        ({"n_inducing": 10**5}, (10**5, 3), "Lower n_inducing"),
+        ({"kernel": "tanh"}, (9, 3), "not positive semi-definite"),
+        ({"kernel": {"other": "rbf"}}, (9, 3), "views as its keys"),
+        ({"kernel": ["rbf", "rbf"]}, (9, 3), "one for each of 1 views"),
+        ({"kernel": lambda x, y: np.exp(x @ y.T)}, (9, 3), "JAX"),
+        ({"n_components": 0}, (9, 3), "at least 1"),
+        ({"n_components": 3, "method": "map"}, (9, 3), "too many for MAP"),
+        ({"n_inducing": 0}, (9, 3), "n_inducing must be"),
+        ({"prior": "flat", "method": "svi"}, (9, 3), "needs method='map'"),
+        ({"init": "cca"}, (9, 3), "two views"),
+        ({}, (1, 3), "at least 2 rows"),
+    ],
+)
+def test_impossible_requests_are_refused_with_the_cure(settings, shape, message):
+    with pytest.raises(ValueError, match=message):
+        bl.GPLVM(**settings).fit(np.random.default_rng(0).normal(size=shape))
+
+
+def test_constant_and_empty_columns():
+    t, x = helix()
+    x[:, 3] = 5.0
+    assert recovery(t, small().fit(x).embedding_) > 0.98
+    with pytest.raises(ValueError, match=r"column '3'.*constant"):
+        small(standardize=True).fit(x)
+    x[:, 3] = np.nan
+    with pytest.raises(ValueError, match="no observed value in column '3'"):
+        small().fit(x)
+
+
+@pytest.mark.slow
+def test_scikit_learn_conventions():
+    check_estimator(bl.GPLVM(1, n_inducing=3, init="pca"), on_skip=None)
+
+
+@pytest.mark.slow
+def test_oil_flow_phases_separate_in_two_dimensions(public_table):
+    train, test = (public_table(f"oil_{part}").to_numpy() for part in ("train", "test"))
+    oil = bl.GPLVM(10, n_inducing=50).fit(train[:, :12])
+    distances = linalg.norm(
+        oil.transform(test[:, :12])[:, None, :2] - oil.embedding_[:, :2], axis=2
+    )
+    assert oil.bound_ > 9155
+    assert (train[distances.argmin(axis=1), 12] != test[:, 12]).sum() <= 10
