@@ -40,7 +40,9 @@ def with_correlations(correlations, n_samples, seed, sizes=(10, 8)):
     loadings = roots @ frames * np.sqrt(correlations)
     noise = within * (roots @ roots.T - loadings @ loadings.T)
     scores = generator.standard_normal((n_samples, k))
-    rows = scores @ loadings.T + generator.multivariate_normal(np.zeros(sum(sizes)), noise, n_samples)
+    rows = scores @ loadings.T + generator.multivariate_normal(
+        np.zeros(sum(sizes)), noise, n_samples
+    )
     return Simulation(tuple(np.split(rows, [sizes[0]], axis=1)), rows, scores, loadings, noise)
 
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslatent.blas import serial_blas
 from bayeslatent.inference import evidence, nuts
 from bayeslatent.inference.diagnostics import Mixing, mixing
 from bayeslatent.inference.map import find_mode
 from bayeslatent.inference.report import Report
-from bayeslatent.inference.runtime import serial_blas
 from bayeslatent.inference.svi import fit_guide
 from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
 from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings

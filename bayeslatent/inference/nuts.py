@@ -171,7 +171,6 @@ def _join(parts: list[dict[str, np.ndarray]], axis: int) -> dict[str, np.ndarray
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
-
 def _advance(
     fixed: tuple[Problem, int], guide: Guide, state: Any, randomness: Any, count: jax.Array
 ) -> dict[str, jax.Array]:
@@ -183,7 +182,9 @@ def _advance(
     def potential_at(noise: jax.Array) -> jax.Array:
         # Not `guide.points`, whose transpose XLA would copy at every step.
         dense = guide.scale.ndim == 2
-        return problem.potential(guide.loc + (guide.scale @ noise if dense else guide.scale * noise))
+        return problem.potential(
+            guide.loc + (guide.scale @ noise if dense else guide.scale * noise)
+        )
 
     _, leapfrog = velocity_verlet(potential_at, euclidean_kinetic_energy)
 

@@ -20,6 +20,7 @@ class Report:
     r_hat: float = nan  # NUTS: the largest
     ess_bulk: float = nan  # NUTS: the smallest
     divergences: int = 0
+    fault: str = ""  # what went wrong after the draws were made
 
     def __str__(self) -> str:
         verdict = "converged" if self.converged else "NOT CONVERGED"
@@ -37,4 +38,4 @@ class Report:
             )
         if self.doubt:
             lines.append(f"The intervals may be too narrow, as {self.doubt}: use method='nuts'.")
-        return "\n".join(lines)
+        return "\n".join([*lines, self.fault] if self.fault else lines)

@@ -2,16 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import jax
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 N_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -82,31 +80,3 @@ def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any
             return list(pool.map(function, items))
         finally:
             stop.set()
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs, and restores it when the last one ends.
-
-    On small matrices its threads only spin against the threads that run the chains.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._users == 0:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._limit.restore_original_limits()
-
-
-_thread_pools = cache(ThreadpoolController)
-serial_blas = _SerialBlas()

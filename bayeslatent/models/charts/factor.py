@@ -8,59 +8,13 @@ import numpy as np
 from bayeslatent.classical.solvers import principal_axes
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.views import view_slices
-from bayeslatent.models.charts.pieces import Levels, Positive, Reader, Sites
-from bayeslatent.models.covariance import LowRankCovariance
+from bayeslatent.models.charts.noise import CovarianceCoordinates, VarianceCoordinates
+from bayeslatent.models.charts.pieces import Positive, Reader, Sites
 from bayeslatent.models.distributions import log_rotation_volume
-from bayeslatent.models.linalg import Array, invert_lower, log_diagonal
+from bayeslatent.models.linalg import Array, log_diagonal
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.starts import Estimate
 from bayeslatent.models.structures import Structure
-
-
-class VarianceCoordinates(NamedTuple):
-    """For the noise variances of the diagonal and isotropic structures."""
-
-    variances: Positive
-
-    @classmethod
-    def around(
-        cls, estimate: Estimate, groups: np.ndarray, prior: ScaledPrior, data: Observations
-    ) -> "VarianceCoordinates":
-        def pool(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups, data.count * values) / np.bincount(groups, data.count)
-
-        # The data measure a feature's variance given all the others, of which noise is a part.
-        precision = LowRankCovariance(estimate.loadings, estimate.noise).precision_diagonal()
-        total = np.maximum(pool((precision * prior.noise_unit) ** 2), 1e-4) ** -0.5
-        value = pool(estimate.noise / prior.noise_unit)
-        offset = np.maximum(total - value, 0.01 * total)
-        return cls(Positive.around(value, offset, np.sqrt(2 / np.bincount(groups, data.count))))
-
-    @property
-    def size(self) -> int:
-        return len(self.variances.origin)
-
-    def read(self, reader: Reader) -> Sites:
-        return {"relative_noise": self.variances.read(reader)}
-
-
-class CovarianceCoordinates(NamedTuple):
-    """For the noise covariance matrices of three or more views."""
-
-    roots: tuple[Array, ...]  # Cholesky factors, in the prior's units
-    steps: Array  # (view,)
-    levels: Levels
-
-    @property
-    def size(self) -> int:
-        return sum(1 + len(root) * (len(root) + 1) // 2 for root in self.roots)
-
-    def read(self, reader: Reader) -> Sites:
-        sites = self.levels.read(reader)
-        for v, root in enumerate(self.roots):
-            change = invert_lower(reader.take_precision_root(len(root), self.steps[v]))
-            sites[f"view_noise_{v}"] = root @ change
-        return sites
 
 
 class FactorChart(NamedTuple):
@@ -100,9 +54,7 @@ class FactorChart(NamedTuple):
         else:
             root, views = np.linalg.cholesky(estimate.noise), view_slices(structure.view_sizes)
             whitened = np.linalg.solve(root, estimate.loadings)
-            roots = [root[view, view] / prior.scale[view, None] for view in views]
-            steps = np.array([data.count[view].mean() ** -0.5 for view in views])
-            noise = CovarianceCoordinates(tuple(roots), steps, Levels.around(roots))
+            noise = CovarianceCoordinates.around(root, whitened, views, prior, data)
 
         lengths, axes = principal_axes(whitened.T, k)
         # The largest eigenvalue of white noise (Marchenko and Pastur) is 1 + chance.
