@@ -16,12 +16,14 @@ _HOMES = {
     "PCCA": "estimators.linear",
     "PPCA": "estimators.linear",
     "FactorAnalysis": "estimators.linear",
+    "GPLVM": "estimators.gplvm",
     "MAP": "settings",
     "NOISE_STRUCTURES": "settings",
     "NUTS": "settings",
     "Prior": "settings",
     "SVI": "settings",
     "compare": "comparison",
+    "load": "storage",
     "select": "comparison",
 }
 _SUBPACKAGES = ("datasets", "inference", "kernels", "models")

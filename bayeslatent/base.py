@@ -1,5 +1,7 @@
 """What every estimator shares: it remembers the views that it was fitted to."""
 
+import os
+import zlib
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.tables import read_table
-from bayeslatent.data.views import Schema, Views, read_like
+from bayeslatent.data.views import Views, read_like
 
 
 class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -18,9 +20,25 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     n_components_: int
     _several_views = False
 
-    def _remember(self, schema: Schema) -> None:
-        vars(self).pop("feature_names_in_", None)
-        self.schema_ = schema
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted estimator to one netCDF file, for `bayeslatent.load` or ArviZ."""
+        from bayeslatent.storage import save
+
+        save(self, path)
+
+    def _groups(self) -> dict[str, Any]:
+        """The datasets that a saved file holds under the names that ArviZ looks for."""
+        return {}
+
+    def _resolved(self) -> dict[str, Any]:
+        """The arguments of the fit, with what was left open filled in, for the saved record."""
+        return self.get_params(deep=False) | {"n_components": self.n_components_}
+
+    def _remember(self, views: Views) -> None:
+        for stale in ("feature_names_in_", "_fitted_with"):
+            vars(self).pop(stale, None)
+        self._data_hash = f"crc32:{zlib.crc32(views.values.data):08x}"
+        self.schema_ = schema = views.schema
         self.n_features_in_ = schema.sizes[0] if self._several_views else sum(schema.sizes)
         if schema.columns[0] is not None and (self._several_views or len(schema.names) == 1):
             self.feature_names_in_ = np.array(schema.columns[0], dtype=object)

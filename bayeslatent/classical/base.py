@@ -30,7 +30,7 @@ class Classical(ViewEstimator):
         # A refit that fails must not leave the old result beside the new views.
         with suppress(AttributeError):
             del self.n_components_
-        self._remember(views.schema)
+        self._remember(views)
         return views
 
     def _read_new(self, X: Any, y: Any = None) -> Views:
@@ -41,11 +41,13 @@ class Classical(ViewEstimator):
     def _require_complete(self, views: Views) -> None:
         name, schema = type(self).__name__, views.schema
         cure = f"{'PCCA' if self._several_views else 'PPCA'} fits data with missing values."
-        missing = np.isnan(views.values.min(axis=0))
+        missing = np.zeros(views.values.shape[1], bool)
         for view, span in schema.slices.items():
-            if view not in views.tables and self._several_views:
-                missing[span] = False
-            elif view in views.tables and len(views.tables[view].values) < len(views.values):
+            if view not in views.tables:
+                missing[span] = not self._several_views
+            elif not views.tables[view].complete:
+                missing[span] = np.isnan(views.view(view)[views.cells[view][0]]).any(axis=0)
+            elif len(views.tables[view].values) < len(views.values):
                 assert views.index is not None
                 absent = views.index.delete(views.cells[view][0])
                 raise ValueError(

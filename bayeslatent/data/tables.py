@@ -22,6 +22,11 @@ class Table:
     values: np.ndarray
     columns: tuple[str, ...] | None
     index: pd.Index | None
+    complete: bool  # no cell is missing
+
+    @property
+    def is_vector(self) -> bool:
+        return self.values.shape[1] == 1 and np.asarray(self.source).ndim == 1
 
     @property
     def precision(self) -> float:
@@ -98,7 +103,7 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
             f"View {view!r} holds infinity (inf) in column {listing(names)}. "
             "Replace it with a finite value, or with NaN if the cell is missing."
         )
-    return Table(source, values, columns, index)
+    return Table(source, values, columns, index, not (suspect and np.isnan(values).any()))
 
 
 def _recognise(source: Any) -> Any:

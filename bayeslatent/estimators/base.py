@@ -13,12 +13,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.base import ViewEstimator
+from bayeslatent.blas import serial_blas
 from bayeslatent.data.tables import listing
-from bayeslatent.data.views import Views, read_views
+from bayeslatent.data.views import Views, is_mapping, read_views
 from bayeslatent.inference.methods import Result
-from bayeslatent.inference.runtime import serial_blas
 from bayeslatent.posterior import export
-from bayeslatent.posterior.labelled import labelled
+from bayeslatent.posterior.labelled import SAMPLE, labelled
 from bayeslatent.posterior.predictive import Predictive
 from bayeslatent.posterior.summary import Summary, summarise
 from bayeslatent.settings import check_count
@@ -55,13 +55,14 @@ class ProbabilisticEstimator(ViewEstimator):
         check_count("n_components", self.n_components, 0)
         with serial_blas():
             result = self._infer(views, _generator(self.random_state))
-        self._remember(views.schema)
-        self.n_components_, self._named_views = int(self.n_components), isinstance(X, Mapping)
+        self._remember(views)
+        self.n_components_, self._named_views = int(self.n_components), is_mapping(X)
         tables = views.tables.items()
-        self._vector_views = tuple(name for name, t in tables if len(np.shape(t.source)) == 1)
+        self._vector_views = tuple(name for name, t in tables if t.is_vector)
         self._values, self._rows = views.values, export.row_labels(views.index)
         self.posterior_ = labelled(result.draws, self._dimensions, views.schema, self._rows)
-        self._stats, report = result.stats, result.report
+        self._stats = labelled(result.stats, dict.fromkeys(result.stats, ()), views.schema)
+        self._description, report = self._describe(), result.report
         self.report_, self.method_, self.converged_ = report, report.method, report.converged
         self.elbo_, self.elbo_se_ = report.elbo, report.elbo_se
         self.log_evidence_, self.log_evidence_se_ = report.log_evidence, report.log_evidence_se
@@ -121,7 +122,7 @@ class ProbabilisticEstimator(ViewEstimator):
         views = self._read_new(X, y)
 
         def as_given(values: np.ndarray) -> Any:
-            if isinstance(X, Mapping):
+            if is_mapping(X):
                 return {name: views.as_given(str(name), values) for name in X}
             first, *others = (views.as_given(name, values) for name in views.schema.names[:2])
             return (first, *others) if others and y is not None else first
@@ -165,7 +166,7 @@ class ProbabilisticEstimator(ViewEstimator):
         """A DataFrame of the parameters with central intervals, headed by prior and diagnostics."""
         check_is_fitted(self)
         shown = self.posterior_.drop_vars(self._left_out_of_summary, errors="ignore")
-        heading = f"{self._describe()}\n{self.report_}"
+        heading = f"{self._description}\n{self.report_}"
         return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
 
     def to_arviz(
@@ -191,6 +192,14 @@ class ProbabilisticEstimator(ViewEstimator):
         """ArviZ's PSIS leave-one-out estimate over rows, corrected for the guide after SVI."""
         check_is_fitted(self)
         return self._export().loo()
+
+    def _groups(self) -> dict[str, Any]:
+        groups = {"posterior": self.posterior_, "observed_data": self._export().observed()}
+        return groups | ({"sample_stats": self._stats} if self._stats else {})
+
+    def _resolved(self) -> dict[str, Any]:
+        sizes = {f"{axis}s": self.posterior_.sizes[axis] for axis in SAMPLE}
+        return super()._resolved() | sizes | {"method": self.method_, "model": self._description}
 
     def _export(self) -> export.Export:
         data = self._values, self.schema_, self._rows

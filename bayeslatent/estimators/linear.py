@@ -17,7 +17,7 @@ from bayeslatent.inference.methods import Result
 from bayeslatent.models.linear import describe_prior
 from bayeslatent.models.priors import scale_prior
 from bayeslatent.models.starts import start_from_scores
-from bayeslatent.models.structures import choose_structure
+from bayeslatent.models.structures import Structure, choose_structure
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear import noise_of
 from bayeslatent.posterior.linear_predictive import LinearPredictive
@@ -88,9 +88,7 @@ class LinearEstimator(ProbabilisticEstimator):
             start = start_from_scores(scores, views.values, structure, scaled, data)
         density = "likelihood" if prior is None else "mode"
         fit = LinearFit(noise, structure, scaled, data, density, self.progress)
-        result = fit.run(start, settings, generator)
-        self._prior_text = "flat" if prior is None else describe_prior(prior, structure)
-        return result
+        return fit.run(start, settings, generator)
 
     def _resolve(self) -> tuple[Method | None, Prior | None]:
         """The method's settings, None for "auto", and the prior, None for a flat one."""
@@ -111,15 +109,20 @@ class LinearEstimator(ProbabilisticEstimator):
         return LinearPredictive(*(flat_draws(part)[draws] for part in parts))
 
     def _describe(self) -> str:
+        prior = self._resolve()[1]
+        words = "flat" if prior is None else describe_prior(prior, self._structure())
         return (
             f"{type(self).__name__} with {self.n_components_} component(s) and "
             f"{noise_structure(self.noise).replace('_', ' ')} noise, fitted to "
-            f"{len(self._values):,} rows.\nPrior: {self._prior_text}."
+            f"{len(self._values):,} rows.\nPrior: {words}."
         )
 
     @property
     def _n_parameters(self) -> int:
-        return choose_structure(self.noise, self.schema_.sizes, self.n_components_).n_parameters
+        return self._structure().n_parameters
+
+    def _structure(self) -> Structure:
+        return choose_structure(self.noise, self.schema_.sizes, self.n_components_)
 
     def _mean(self, name: str) -> np.ndarray:
         check_is_fitted(self)

@@ -11,6 +11,7 @@ from bayeslatent.inference.map import Mode, find_mode
 from bayeslatent.inference.methods import Result, infer
 from bayeslatent.inference.target import Density, Problem, Target
 from bayeslatent.models.charts import chart_around
+from bayeslatent.models.linalg import diagonal
 from bayeslatent.models.linear import linear_model
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.starts import Estimate, eigen_starts
@@ -55,11 +56,21 @@ class LinearFit:
         origin = self._estimate(target, np.zeros(target.size))
         describer = Describer(origin, self.structure.view_sizes, self.prior.scale)
         n_weak = 0 if is_map else target.problem.chart.n_weak  # type: ignore[attr-defined]
+        failures: list[Exception] = []
+
+        def describe(points: np.ndarray) -> Draws:
+            sites = self._sites(target, points)
+            try:
+                return describer(sites)
+            except (np.linalg.LinAlgError, MemoryError) as error:
+                failures.append(error)
+                return sites
+
         result = infer(
             target,
             settings,
             generator,
-            describe=lambda points: describer(self._sites(target, points)),
+            describe=describe,
             monitor=monitored,
             mode_density=self.density,
             doubt="a component is barely stronger than chance" if n_weak else "",
@@ -67,6 +78,9 @@ class LinearFit:
             progress=self.progress,
         )
         report = replace(result.report, iterations=result.report.iterations + is_map * steps)
+        if failures:
+            fault = f"The draws are kept as they came, since aligning them failed: {failures[0]!r}"
+            report = replace(report, converged=False, fault=fault)
         return result._replace(report=report)
 
     def _best_mode(self, starts: Iterable[Estimate], limit: int) -> tuple[Estimate, int]:
@@ -86,9 +100,7 @@ class LinearFit:
         while True:
             target = self._target(estimate, None)
             budget = min(_STEPS_A_CHART, limit - steps)
-            mode = find_mode(
-                target, self.density, budget, tolerance=1e-6, progress=self.progress
-            )
+            mode = find_mode(target, self.density, budget, tolerance=1e-6, progress=self.progress)
             estimate, steps = self._estimate(target, mode.point), steps + max(mode.iterations, 1)
             arrived = mode.iterations < budget and np.abs(mode.point).max() < 10
             if arrived or steps >= limit or mode.log_density < height + 1e-3:
@@ -107,8 +119,10 @@ class LinearFit:
         return Target(Problem(linear_model, arguments, chart), self._cost())
 
     def _sites(self, target: Target, points: np.ndarray) -> Draws:
-        noise = "noise_covariance" if self.noise == "full" else "noise_variance"
-        return target.values(points, ("intercept", "loadings", noise))
+        if self.noise != "full":
+            return target.values(points, ("intercept", "loadings", "noise_variance"))
+        sites = target.values(points, ("intercept", "loadings", "noise_covariance"))
+        return sites | {"noise_variance": diagonal(sites["noise_covariance"]).copy()}
 
     def _estimate(self, target: Target, point: np.ndarray) -> Estimate:
         sites = self._sites(target, point[None])

@@ -28,12 +28,15 @@ def row_labels(index: pd.Index | None) -> np.ndarray | None:
 
 class Export(NamedTuple):
     posterior: xr.Dataset
-    stats: dict[str, np.ndarray]
+    stats: xr.Dataset
     method: str
     predictive: Callable[[slice | np.ndarray], Predictive]
     values: np.ndarray
     schema: Schema
     rows: np.ndarray | None
+
+    def observed(self) -> xr.Dataset:
+        return self._label(self.values, ("row", "feature"), leading=())
 
     def tree(
         self, generator: np.random.Generator, log_likelihood: bool, replicates: bool, scores: bool
@@ -43,12 +46,12 @@ class Export(NamedTuple):
         empty = [axis for axis, size in self.posterior.sizes.items() if size == 0]
         groups = {
             "posterior": self.posterior.drop_dims(empty),
-            "observed_data": self._label(self.values.copy(), ("row", "feature"), leading=()),
+            "observed_data": self.observed(),
         }
         if self.stats:
-            groups["sample_stats"] = labelled(
-                self.stats, dict.fromkeys(self.stats, ()), self.schema
-            )
+            groups["sample_stats"] = self.stats
+        # Copies, so that working on the export cannot change the fit.
+        groups = {name: group.copy(deep=True) for name, group in groups.items()}
         if log_likelihood:
             groups["log_likelihood"] = self._log_likelihood(
                 np.arange(np.prod(shape)).reshape(shape)
@@ -75,7 +78,7 @@ class Export(NamedTuple):
         n_chains, n_draws = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
         draws = np.arange(n_chains * n_draws).reshape(n_chains, n_draws)
         if self.method == "svi":
-            draws = draws[~np.isnan(self.stats["log_ratio"])].reshape(n_chains, -1)
+            draws = draws[~np.isnan(self.stats["log_ratio"].values)].reshape(n_chains, -1)
         draws = draws[:, : max(_LOO_CELLS // (n_chains * len(self.values)), 100)]
         # An empty row has likelihood 1 under every draw, which PSIS cannot smooth.
         log_likelihood = self._log_likelihood(draws).isel(row=~np.isnan(self.values).all(axis=1))
@@ -83,7 +86,7 @@ class Export(NamedTuple):
         tree = xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})
         if self.method == "nuts":
             return loo(tree, pointwise=True)
-        log_ratios = self.stats["log_ratio"].ravel()[draws]
+        log_ratios = self.stats["log_ratio"].values.ravel()[draws]
         log_p = xr.DataArray(log_ratios, posterior.coords, SAMPLE)
         return loo_approximate_posterior(tree, log_p, xr.zeros_like(log_p), pointwise=True)
 

@@ -45,8 +45,6 @@ class Describer:
         noise = noise_of(raw)
         loadings = procrustes(raw["loadings"], self._target)
         draws = raw | {"loadings": loadings}
-        if noise.ndim == 3:
-            draws["noise_variance"] = np.diagonal(noise, axis1=1, axis2=2).copy()
         if len(self._views) == 2:
             correlations, weights = self._canonical(loadings, noise)
             agreement = (weights * self._sign_target).sum(axis=1, keepdims=True)

@@ -1,0 +1,161 @@
+import copy
+import json
+from pathlib import Path
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn import decomposition
+from sklearn.exceptions import NotFittedError
+
+import bayeslatent as bl
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def tables(missing=0.0):
+    rows = pd.Index([f"患者 {i}" for i in range(300)])
+    views = bl.datasets.make_views("diagonal", missing=missing).views
+    return [pd.DataFrame(view, rows).add_prefix("gène/") for view in views]
+
+
+def bump(x, y, width):
+    return np.exp(-((x[:, None] - y) ** 2).sum(axis=-1) / width)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return bl.PCCA(noise="diagonal", method="svi").fit(*tables())
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.nc"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bl.PCA(whiten=True),
+        bl.CCA(ridge=[0.1, 0.2]),
+        bl.KernelPCA(kernel=bl.kernels.RBF(lengthscale=3.0) + bl.kernels.Linear()),
+        bl.KernelCCA(),
+        bl.PCCA(noise="diagonal", method=bl.NUTS(draws=1000), prior=bl.Prior(scale=np.ones(18))),
+        bl.PCCA(method="map", random_state=np.random.default_rng(3)),
+        bl.PPCA(0, random_state=np.random.RandomState(3)),
+        bl.FactorAnalysis(init="pca"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_loaded_estimator_gives_identical_results(model, path):
+    X, y = tables()
+    model.set_output(transform="pandas").fit(X, y).save(path)
+    loaded = bl.load(path)
+    assert type(loaded) is type(model)
+    assert vars(loaded).keys() == vars(model).keys() | {"_fitted_with"}
+    new = X.iloc[:9, ::-1]
+    pd.testing.assert_frame_equal(loaded.transform(new), model.transform(new), check_exact=True)
+    if hasattr(model, "posterior_"):
+        assert loaded.to_arviz(predictive=True).identical(model.to_arviz(predictive=True))
+        assert repr(loaded.summary()) == repr(model.summary())
+        np.testing.assert_array_equal(loaded.score_samples(X, y), model.score_samples(X, y))
+        np.testing.assert_equal(loaded.elbo_, model.elbo_)
+    loaded.save(path)
+    np.testing.assert_array_equal(bl.load(path).transform(new), model.transform(new))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-01-01", periods=300, freq="ms"),
+        pd.date_range("2020-01-01", periods=300, tz="UTC"),
+        pd.MultiIndex.from_product([range(100), list("abc")]),
+    ],
+    ids=["dates", "zoned", "multi"],
+)
+def test_any_row_labels_can_be_saved(index, path):
+    fit = bl.PCCA(noise="diagonal").fit(*(view.set_axis(index) for view in tables()))
+    fit.save(path)
+    assert bl.load(path).to_arviz().identical(fit.to_arviz())
+
+
+def test_the_file_is_arviz_data_and_records_its_origin(fit, path):
+    fit.save(path)
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        assert "intercept[x:gène/0]" in arviz_stats.summary(tree, var_names=["intercept"]).index
+        attributes = tree.attrs
+    assert attributes["format_version"] == 1
+    assert json.loads(attributes["versions"])["numpy"] == np.__version__
+    assert json.loads(attributes["settings"])["method"] == "svi"
+    X, y = tables()
+    assert attributes["data_hash"] == bl.CCA().fit(X, y)._data_hash
+    assert attributes["data_hash"] != bl.CCA().fit(X, y.values[::-1])._data_hash
+
+
+def test_a_loaded_fit_can_be_compared(fit, path):
+    fit.save(path)
+    assert bl.compare({"old": bl.load(path), "new": fit})["delta"].tolist() == [0, 0]
+
+
+def test_an_own_kernel_function_is_passed_again(path):
+    X = tables()[0]
+    fit = bl.KernelPCA(kernel=bl.kernels.Custom(bump, {"width": 30.0})).fit(X)
+    fit.save(path)
+    with pytest.raises(ValueError, match=r"'bump'.*kernel=function"):
+        bl.load(path)
+    np.testing.assert_array_equal(bl.load(path, kernel=bump).transform(X), fit.transform(X))
+
+
+def test_a_start_from_another_library_does_not_stop_saving(path):
+    X = tables()[0].to_numpy()
+    fit = bl.FactorAnalysis(init=decomposition.PCA(2).fit(X)).fit(X)
+    fit.save(path)
+    np.testing.assert_array_equal(bl.load(path).transform(X), fit.transform(X))
+
+
+def test_a_failed_save_keeps_the_old_file(fit, path, monkeypatch):
+    def fail(self, target, **_):
+        target.write_bytes(b"half")
+        raise OSError("disk full")
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        fit.save(path)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+def test_saving_needs_a_fit_and_a_folder(fit, path):
+    with pytest.raises(NotFittedError):
+        bl.PPCA().save(path)
+    with pytest.raises(FileNotFoundError, match="folder"):
+        fit.save(path / "deeper.nc")
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
+def test_a_truncated_file_is_refused(fit, path, share):
+    fit.save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match="truncated"):
+        bl.load(path)
+
+
+def test_foreign_and_newer_files_are_refused(fit, path):
+    fit.to_arviz().to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="not one that bayeslatent's save wrote"):
+        bl.load(path)
+    fit.save(path)
+    with xr.open_datatree(path, engine="h5netcdf") as opened:
+        tree = copy.deepcopy(opened.load())
+    for change, message in [
+        ({"format_version": 2}, "newer bayeslatent"),
+        ({"state": json.dumps({"record": ["import_module", {"name": "this"}]})}, "unknown record"),
+        ({"state": json.dumps({"estimator": ["load", {}]})}, "unknown estimator"),
+    ]:
+        changed = tree.copy()
+        changed.attrs = tree.attrs | change
+        changed.to_netcdf(path, engine="h5netcdf")
+        with pytest.raises(ValueError, match=message):
+            bl.load(path)
