@@ -84,7 +84,7 @@ def test_any_row_labels_can_be_saved(index, path):
 def test_the_file_is_arviz_data_and_records_its_origin(fit, path):
     fit.save(path)
     with xr.open_datatree(path, engine="h5netcdf") as tree:
-        assert "intercept[x:gène/0]" in arviz_stats.summary(tree, var_names=["intercept"]).index
+        assert "intercept[x:gène/0]" in arviz_stats.summary(tree).index
         attributes = tree.attrs
     assert attributes["format_version"] == 1
     assert json.loads(attributes["versions"])["numpy"] == np.__version__

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeslatent.blas import serial_blas
 from bayeslatent.classical.base import centre, check_count, spread
 from bayeslatent.classical.smooth import Problem, smooth_directions
 from bayeslatent.classical.solvers import column_signs
@@ -91,6 +92,7 @@ class KernelCCA(Canonical):
         self.n_landmarks = n_landmarks
         self.random_state = random_state
 
+    @serial_blas()
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to the views `X` and `y`, or to a mapping of named views."""
         views = self._read_training(X, y)

@@ -70,6 +70,7 @@ class ProbabilisticEstimator(ViewEstimator):
             warnings.warn(f"{self!r}: {report}", ConvergenceWarning, stacklevel=2)
         return self
 
+    @serial_blas()
     def transform(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
         """The (row, component) latent scores, given whatever is observed of each row.
 
@@ -87,6 +88,7 @@ class ProbabilisticEstimator(ViewEstimator):
         return self.fit(X, y).transform(X)
 
     @available_if(lambda self: self._several_views)
+    @serial_blas()
     def predict(self, X: Any, *, target: str | None = None, return_std: bool = False) -> Any:
         """One view from the others: by default the second, else the one named by `target`.
 
@@ -113,6 +115,7 @@ class ProbabilisticEstimator(ViewEstimator):
             mean, sd = mean[:, 0], sd[:, 0]
         return (mean, sd) if return_std else mean
 
+    @serial_blas()
     def impute(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
         """The input, in its own type and under its labels, with the missing cells filled in.
 
@@ -130,6 +133,7 @@ class ProbabilisticEstimator(ViewEstimator):
         mean, sd = self._thinned().cells(views.values)
         return (as_given(mean), as_given(sd)) if return_std else as_given(mean)
 
+    @serial_blas()
     def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
         """The log predictive density of each row's observed cells."""
         values = self._read_new(X, y).values
@@ -142,6 +146,7 @@ class ProbabilisticEstimator(ViewEstimator):
         """The mean of `score_samples`."""
         return float(self.score_samples(X, y).mean())
 
+    @serial_blas()
     def inverse_transform(self, X: Any, *, return_std: bool = False) -> Any:
         """The data expected at the (row, component) scores X, as views like those given to fit.
 
@@ -151,6 +156,7 @@ class ProbabilisticEstimator(ViewEstimator):
         mean, sd = self._thinned().from_scores(scores, return_std)
         return (self._split(mean), self._split(sd)) if return_std else self._split(mean)
 
+    @serial_blas()
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
         """New rows from the posterior predictive distribution, as views like those given to fit.
 
@@ -169,6 +175,7 @@ class ProbabilisticEstimator(ViewEstimator):
         heading = f"{self._description}\n{self.report_}"
         return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
 
+    @serial_blas()
     def to_arviz(
         self, log_likelihood: bool = False, predictive: bool = False, scores: bool = False
     ) -> xr.DataTree:
@@ -188,6 +195,7 @@ class ProbabilisticEstimator(ViewEstimator):
         generator = _generator(self.random_state)
         return self._export().tree(generator, log_likelihood, predictive, scores)
 
+    @serial_blas()
     def loo(self) -> Any:
         """ArviZ's PSIS leave-one-out estimate over rows, corrected for the guide after SVI."""
         check_is_fitted(self)

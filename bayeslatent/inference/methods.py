@@ -10,7 +10,7 @@ from bayeslatent.inference import evidence, nuts
 from bayeslatent.inference.diagnostics import Mixing, mixing
 from bayeslatent.inference.map import find_mode
 from bayeslatent.inference.report import Report
-from bayeslatent.inference.svi import fit_guide
+from bayeslatent.inference.svi import fit_guide, judge_guide
 from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
 from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings
 
@@ -101,15 +101,12 @@ def infer(
     noise = generator.standard_normal((-(-svi.draws // _SVI_CHAINS) * _SVI_CHAINS, target.size))
     points = guide.points(noise)
     scored = max(int(1 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
-    log_ratios = -target.potentials(points[:scored])[0] - guide.log_density(noise[:scored])
-
-    # Half the variance of the log ratios estimates the guide's divergence from the posterior.
-    misfit = log_ratios.var() / 2 if np.isfinite(log_ratios).all() else np.inf
-    if not doubt and (not converged or misfit > max(1.0, target.size / 200)):
+    log_ratios, close = judge_guide(target, guide, noise[:scored])
+    if not doubt and not (converged and close):
         doubt = "the posterior is not close enough to a Gaussian"
     report = Report(
         "svi",
-        converged and bool(np.isfinite(misfit)),
+        converged and bool(np.isfinite(log_ratios).all()),
         *evidence.elbo(log_ratios),
         *evidence.importance_sampling(log_ratios),
         iterations=len(trace),

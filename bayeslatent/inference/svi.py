@@ -56,6 +56,20 @@ def fit_guide(
     return Variational(guide, False, np.array(trace))
 
 
+def judge_guide(target: Target, guide: Guide, noise: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The log ratios of the posterior to the guide at fresh draws, and whether the two are close."""
+    values, gradients = target.potentials(guide.points(noise))
+    log_ratios = -values - guide.log_density(noise)
+    if not np.isfinite(log_ratios).all():
+        return log_ratios, False
+    # Half the variance of the log ratios estimates the guide's divergence from the posterior.
+    overall = log_ratios.var() / 2
+    # That can be small while one coordinate is in a funnel, where the guide is much too narrow.
+    # There the gradient strays from a Gaussian's.
+    worst = ((times(gradients, guide.scale) - noise) ** 2).mean(axis=0).max()
+    return log_ratios, bool(overall < max(1.0, target.size / 200) and worst < 0.35)
+
+
 def _laplace(target: Target, point: np.ndarray) -> Guide:
     """From finite differences of the gradient, which need no second compilation."""
     steps = 1e-3 * np.eye(target.size + 1, target.size)

@@ -47,9 +47,9 @@ class ViewCovariance(Distribution):
     distribution (Mulder and Pericchi 2018). It pulls on no eigenvalue harder than d rows would. An
     LKJ prior pulls on a leading eigenvalue like d^2 rows, which spoils the intervals.
 
-    Shared directions are often the leading ones, and would pay for that in each view. So their
-    size against the rest of S gets a tail of its own: with w = L U and E = S - w w', the matrix
-    w' (level I + E)^-1 w is C'C for a d x k matrix-Cauchy C.
+    Shared directions are often the leading ones, and would pay for that in each view. So with
+    probability one half their size against the rest of S is drawn anew, with a heavy tail: with
+    w = L U and E = S - w w', the matrix w' (level I + E)^-1 w is C'C for a d x k matrix-Cauchy C.
 
     The density refers to the invariant measure on S, det(S)^(-(d + 1) / 2) dS, and to uniform U.
     """
@@ -67,7 +67,7 @@ class ViewCovariance(Distribution):
 
     def _sample_one(self, key: Array) -> Array:
         d, k = self.event_shape[0], self.event_shape[1] - self.event_shape[0]
-        first, second, third = jax.random.split(key, 3)
+        first, second, third, fourth = jax.random.split(key, 4)
         # A rotation makes any k columns of the root uniformly distributed directions.
         root = MatrixCauchy(jnp.ones(d), d).sample(first)
         root = lower_root(root) @ jax.random.orthogonal(second, d)
@@ -75,7 +75,8 @@ class ViewCovariance(Distribution):
         if k:
             whitened = invert_lower(lower_root(jnp.hstack([rest, jnp.eye(d)]))) @ shared
             size = lower_root(MatrixCauchy(jnp.ones(d), k).sample(third).T)
-            shared = shared @ invert_lower(lower_root(whitened.T)).T @ size.T
+            resized = shared @ invert_lower(lower_root(whitened.T)).T @ size.T
+            shared = jnp.where(jax.random.bernoulli(fourth), resized, shared)
         root = lower_root(jnp.hstack([shared, rest]))
         return jnp.hstack([jnp.sqrt(self.level) * root, invert_lower(root) @ shared])
 
@@ -88,8 +89,9 @@ class ViewCovariance(Distribution):
         log_prob = d * log_diagonal(root) - 2 * d * log_diagonal(widened) - _log_beta(d, d, d)
         if 0 < k < d:
             slack = invert_lower(widened) @ frame
-            log_prob += _log_beta(k, d, d) - _log_beta(k, d, k)
-            log_prob -= (d - k) / 2 * log_determinant(slack.T @ slack)
+            tilt = _log_beta(k, d, d) - _log_beta(k, d, k)
+            tilt -= (d - k) / 2 * log_determinant(slack.T @ slack)
+            log_prob += jax.nn.softplus(tilt) - np.log(2)
         return log_prob
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from bayeslatent import __version__
 from bayeslatent.classical.base import require_memory
 from bayeslatent.data.views import Schema
-from bayeslatent.posterior.labelled import SAMPLE, labelled
+from bayeslatent.posterior.labelled import SAMPLE, for_arviz, labelled
 from bayeslatent.posterior.predictive import Predictive
 
 _REPLICATED_CELLS = 10**7
@@ -42,12 +42,7 @@ class Export(NamedTuple):
         self, generator: np.random.Generator, log_likelihood: bool, replicates: bool, scores: bool
     ) -> xr.DataTree:
         shape = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
-        # ArviZ cannot summarise a variable without entries, as the loadings are with no component.
-        empty = [axis for axis, size in self.posterior.sizes.items() if size == 0]
-        groups = {
-            "posterior": self.posterior.drop_dims(empty),
-            "observed_data": self.observed(),
-        }
+        groups = {"posterior": self.posterior, "observed_data": self.observed()}
         if self.stats:
             groups["sample_stats"] = self.stats
         # Copies, so that working on the export cannot change the fit.
@@ -58,7 +53,7 @@ class Export(NamedTuple):
             )
         if replicates:
             groups["posterior_predictive"] = self._replicates(generator, *shape)
-        if scores and not empty:
+        if scores and self.posterior.sizes["component"]:
             self._require(np.prod(shape) * self.posterior.sizes["component"], "scores")
             draws = self.predictive(slice(None)).draw_scores(self.values, generator)
             named = self._label(draws.reshape(*shape, *draws.shape[1:]), ("row", "component"))
@@ -68,7 +63,9 @@ class Export(NamedTuple):
             "inference_library_version": __version__,
             "method": self.method,
         }
-        return xr.DataTree.from_dict({n: g.assign_attrs(attributes) for n, g in groups.items()})
+        return xr.DataTree.from_dict(
+            {name: for_arviz(group).assign_attrs(attributes) for name, group in groups.items()}
+        )
 
     def loo(self) -> Any:
         from arviz_stats import loo, loo_approximate_posterior

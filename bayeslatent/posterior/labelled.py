@@ -32,6 +32,12 @@ def labelled(
     return dataset
 
 
+def for_arviz(dataset: xr.Dataset) -> xr.Dataset:
+    """Without what ArviZ cannot summarise: the `view` coordinate, and variables with no entries."""
+    empty = [axis for axis, size in dataset.sizes.items() if size == 0]
+    return dataset.drop_dims(empty).reset_coords(drop=True)
+
+
 def flat_draws(variable: xr.DataArray, most: int | None = None) -> np.ndarray:
     """The chains end to end, evenly thinned to at most `most` draws."""
     values = variable.values.reshape(variable.shape[0] * variable.shape[1], *variable.shape[2:])

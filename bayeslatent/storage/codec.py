@@ -10,6 +10,7 @@ import xarray as xr
 
 import bayeslatent
 from bayeslatent.base import ViewEstimator
+from bayeslatent.posterior.labelled import for_arviz
 
 # A file names a class without its module, and loading builds no class from outside these.
 _RECORD_MODULES = ("settings", "data.views", "kernels", "inference.report")
@@ -34,7 +35,7 @@ class Encoder:
         if isinstance(value, ViewEstimator):
             return {"estimator": [_library_name(value), self._attributes(value)]}
         if isinstance(value, xr.Dataset):
-            return {"dataset": self._group(value)}
+            return self._dataset(value)
         if _is_record(type(value)):
             names = [f.name for f in fields(value)] if is_dataclass(value) else value._fields
             return {"record": [type(value).__name__, {n: self(getattr(value, n)) for n in names}]}
@@ -61,12 +62,16 @@ class Encoder:
             attributes["init"] = "auto"
         return {name: self(value) for name, value in attributes.items()}
 
-    def _group(self, dataset: xr.Dataset) -> str:
-        for name, group in self.groups.items():
-            if group is dataset:
-                return name
-        self.groups[name := f"dataset_{len(self.groups)}"] = dataset
-        return name
+    def _dataset(self, dataset: xr.Dataset) -> dict[str, Any]:
+        """A group, and what `for_arviz` takes out of it."""
+        known = (name for name, group in self.groups.items() if group is dataset)
+        self.groups[name := next(known, f"dataset_{len(self.groups)}")] = dataset
+        kept = for_arviz(dataset).variables
+        rest = (
+            {key: (part.dims, part.values.copy()) for key, part in parts.items() if key not in kept}
+            for parts in (dataset.coords, dataset.data_vars)
+        )
+        return {"dataset": [name, *map(self, rest)]}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         for name, group in self.groups.items():
@@ -107,7 +112,8 @@ class Decoder:
                 vars(estimator).update({name: self(item) for name, item in content[1].items()})
                 return estimator
             case "dataset":
-                return self._groups[content]
+                coordinates, variables = map(self, content[1:])
+                return self._groups[content[0]].assign_coords(coordinates).assign(variables)
             case "variable":
                 return self._groups[content[0]][content[1]].values
             case "record":

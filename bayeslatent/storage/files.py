@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayeslatent import __version__
 from bayeslatent.base import ViewEstimator
 from bayeslatent.data.tables import listing
+from bayeslatent.posterior.labelled import for_arviz
 from bayeslatent.storage.codec import Decoder, Encoder
 
 # Renaming a fitted attribute changes the format: raise this, and convert older files in `load`.
@@ -35,7 +36,8 @@ def save(estimator: ViewEstimator, path: str | os.PathLike[str]) -> None:
     arrays = xr.Dataset({name: (f"{name}_index", flat) for name, flat in encode.arrays.items()})
     versions = {"bayeslatent": __version__, "python": platform.python_version()}
     versions |= {package: version(package) for package in _PACKAGES}
-    tree = xr.DataTree.from_dict(encode.groups | {_ARRAYS: arrays})
+    groups = {name: for_arviz(group) for name, group in encode.groups.items()}
+    tree = xr.DataTree.from_dict(groups | {_ARRAYS: arrays})
     tree.attrs = {
         "format": "bayeslatent",
         "format_version": FORMAT_VERSION,

@@ -1,0 +1,92 @@
+"""The methods on models whose answers are known exactly."""
+
+import arviz_stats.base
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy import special, stats
+
+import bayeslatent as bl
+from bayeslatent.inference import evidence, fit
+from bayeslatent.inference.diagnostics import mixing
+
+
+def normal_model(x):
+    """The conjugate normal model: a variance, and a mean whose prior scales with it."""
+    variance = numpyro.sample("variance", dist.InverseGamma(3.0, 2.0))
+    mean = numpyro.sample("mean", dist.Normal(0.0, 2 * variance**0.5))
+    numpyro.sample("x", dist.Normal(mean, variance**0.5), obs=x)
+
+
+@pytest.mark.parametrize("method", ["svi", "nuts"])
+def test_a_conjugate_model_s_posterior_and_evidence(method):
+    x = np.random.default_rng(0).normal(1, 3, 30)
+    result = fit(normal_model, x=x, method=method)
+    exact = stats.multivariate_t(shape=2 / 3 * (np.eye(30) + 4), df=6).logpdf(x)
+    report = result.report
+    assert report.converged
+    assert report.log_evidence == pytest.approx(exact, abs=3 * report.log_evidence_se)
+    assert report.log_evidence_se < 0.05
+    assert exact - 0.1 < report.elbo < exact + 3 * report.elbo_se
+    rate = 2 + (x @ x - x.sum() ** 2 / 30.25) / 2
+    assert result.draws["variance"].mean() == pytest.approx(rate / 17, rel=0.03)
+    assert result.draws["mean"].std() == pytest.approx(np.sqrt(rate / 17 / 30.25), rel=0.07)
+
+
+def test_map_maximises_the_density_of_the_sites():
+    x = np.random.default_rng(0).normal(1, 3, 30)
+    found = fit(normal_model, x=x, method="map", start={"mean": 5}).draws
+    assert found["mean"].shape == (1, 1)
+    assert found["mean"] == pytest.approx(x.sum() / 30.25, rel=1e-5)
+    assert found["variance"] == pytest.approx((2 + (x @ x - x.sum() ** 2 / 30.25) / 2) / 19.5, 1e-5)
+    with pytest.raises(ValueError, match="no latent site named average"):
+        fit(normal_model, x=x, start={"average": 5})
+
+
+def banana(bend):
+    first = numpyro.sample("first", dist.Normal())
+    numpyro.sample("second", dist.Normal(bend * first**2, 1.0).expand([8]))
+
+
+@pytest.mark.slow
+def test_auto_goes_on_to_nuts_only_where_the_guide_fails():
+    assert fit(banana, bend=np.array(0.0)).report.method == "svi"
+    curved = fit(banana, bend=np.array(1.0))
+    assert curved.report.method == "nuts"
+    assert curved.draws["first"].std() == pytest.approx(1, abs=0.08)
+    assert curved.report.log_evidence == pytest.approx(0, abs=4 * curved.report.log_evidence_se)
+
+
+def test_a_run_that_is_too_short_says_so():
+    x = np.random.default_rng(0).normal(1, 3, 30)
+    result = fit(normal_model, x=x, method=bl.NUTS(chains=2, draws=10))
+    assert result.draws["mean"].shape == (2, 10)
+    assert "NOT CONVERGED" in str(result.report)
+
+
+@pytest.mark.parametrize("memory", [-0.4, 0.0, 0.9])
+def test_diagnostics_match_arviz(memory):
+    draws = np.random.default_rng(0).standard_t(3, (4, 600, 3))
+    for t in range(1, 600):
+        draws[:, t] += memory * draws[:, t - 1]
+    draws[0, :, 1] += 0.3
+    draws[1, :, 2] *= 2
+    found, axes = mixing(draws), {"chain_axis": 0, "draw_axis": 1}
+    np.testing.assert_allclose(found.r_hat, arviz_stats.base.array_stats.rhat(draws, **axes), 1e-4)
+    np.testing.assert_allclose(
+        found.ess_bulk, arviz_stats.base.array_stats.ess(draws, **axes), 0.06
+    )
+    assert np.isnan(mixing(np.ones((4, 100, 1))).r_hat).all()
+
+
+@pytest.mark.parametrize("gap", [0.1, 1.0, 3.0])
+def test_the_stated_errors_of_the_evidence_hold(gap):
+    """Between two normals, log ratios are normal with variance twice their divergence."""
+    generator, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        guide = generator.normal(-gap, np.sqrt(2 * gap), 1000)
+        posterior = generator.normal(gap, np.sqrt(2 * gap), (4, 250))
+        found = evidence.importance_sampling(guide), evidence.bridge_sampling(guide, posterior)
+        covered.append([abs(value) < special.ndtri(0.975) * error for value, error in found])
+    assert (np.mean(covered, axis=0) > 0.9).all()
