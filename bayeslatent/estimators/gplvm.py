@@ -180,7 +180,11 @@ class GPLVM(ProbabilisticEstimator):
         cells = (views.values - objective.data.centre) / objective.data.scale
         scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
         scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
-        return automatic_starts(cells, k) if scores is None else iter([Start(scores)])
+        return (
+            automatic_starts(cells, views.schema.slices, k)
+            if scores is None
+            else iter([Start(scores)])
+        )
 
     def _keep(self, fitted: Fitted, objective: Objective, schema: Schema) -> dict[str, np.ndarray]:
         """Set the attributes, and return the draws in the user's units."""

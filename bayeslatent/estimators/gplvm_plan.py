@@ -113,7 +113,9 @@ class Plan:
         first = self._state(next(starts))
         objective = with_nodes(self.objective._replace(flat=False), first, 4, self.generator)
         search = Search(objective, first, bar)
-        n_starts = 1 if self._linear else int(np.clip(0.015 / search.cost, 2, 6))
+        # Several views have one more start, from kernel CCA.
+        n_starts = int(np.clip(0.015 / search.cost, 2, 5)) + (len(objective.kernels) > 1)
+        n_starts = 1 if self._linear else n_starts
         states = (
             first,
             *(self._state(s) for _, s in zip(range(n_starts - 1), starts, strict=False)),

@@ -1,6 +1,7 @@
 """Where a GP-LVM's search begins. A fold in the start stays, so there are several to try."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import randomized_svd
 
+from bayeslatent.classical.kernel_cca import KernelCCA
 from bayeslatent.kernels import Kernel
 from bayeslatent.models.gplvm.model import hyperparameters, is_lengthscale
 from bayeslatent.models.gplvm.objective import State, pack
@@ -24,13 +26,19 @@ class Start(NamedTuple):
     relevance: float = 0.5  # the inverse lengthscale of the widest
 
 
-def automatic_starts(cells: np.ndarray, n_components: int) -> Iterator[Start]:
+def automatic_starts(
+    cells: np.ndarray, views: dict[str, slice], n_components: int
+) -> Iterator[Start]:
     """From standardised (row, feature) cells with NaN: PCA, then maps that unroll a manifold."""
-    scores = _principal_scores(_fill(cells), max(n_components, _GRAPH_COLUMNS))
+    cells = _fill(cells)
+    scores = _principal_scores(cells, max(n_components, _GRAPH_COLUMNS))
     yield Start(scores[:, :n_components])
     if len(scores) < 12:
         return
-    chosen = scores[np.linspace(0, len(scores) - 1, min(len(scores), _GRAPH_ROWS)).astype(int)]
+    if len(views) > 1:
+        with suppress(ValueError):  # views that kernel CCA refuses only lose this start
+            yield Start(_shared(cells, views, scores[:, :n_components]), 1.5)
+    chosen = scores[_evenly(len(scores), _GRAPH_ROWS)]
     distances, nearest = cdist(chosen, chosen), _nearest(scores, chosen)
     for unroll, n_neighbours in ((_geodesic, 8), (_spectral, 10), (_geodesic, 3), (_spectral, 4)):
         yield Start(unroll(_graph(distances, n_neighbours), n_components)[nearest], 1.5)
@@ -92,6 +100,24 @@ def _principal_scores(cells: np.ndarray, most: int) -> np.ndarray:
     return left * sizes
 
 
+def _shared(cells: np.ndarray, views: dict[str, slice], principal: np.ndarray) -> np.ndarray:
+    """The first variate of kernel CCA, then what it leaves of the principal scores."""
+    rows = _evenly(len(cells), _GRAPH_ROWS // 2)
+    fit = KernelCCA(1).fit({name: cells[rows, span] for name, span in views.items()})
+    variates = fit.transform({name: cells[:, span] for name, span in views.items()})
+    ranks = np.sum([np.asarray(own)[:, 0] for own in variates.values()], axis=0).argsort().argsort()
+    shared = np.linspace(-1, 1, len(cells))[ranks]
+    trend = np.polynomial.legendre.legvander(shared, 5)
+    rest = _principal_scores(
+        principal - trend @ np.linalg.lstsq(trend, principal)[0], principal.shape[1]
+    )
+    return np.column_stack([shared / shared.std() * principal[:, 0].std(), rest[:, :-1]])
+
+
+def _evenly(size: int, most: int) -> np.ndarray:
+    return np.linspace(0, size - 1, min(size, most)).astype(int)
+
+
 def _nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
     if len(points) == len(among):
         return np.arange(len(points))
@@ -110,7 +136,7 @@ def _graph(distances: np.ndarray, n_neighbours: int) -> np.ndarray:
 
 def _geodesic(graph: np.ndarray, n_components: int) -> np.ndarray:
     """Isomap with landmarks (de Silva and Tenenbaum 2003)."""
-    landmarks = np.linspace(0, len(graph) - 1, min(len(graph), _LANDMARKS)).astype(int)
+    landmarks = _evenly(len(graph), _LANDMARKS)
     squares = csgraph.dijkstra(graph, indices=landmarks).T ** 2
     squares -= squares.mean(axis=1, keepdims=True)
     squares -= squares[landmarks].mean(axis=0)

@@ -9,16 +9,15 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import chdtri, logsumexp
 
-from bayeslatent.models.gplvm.expectations import sigma_points
 from bayeslatent.models.likelihood import LOG_2PI
 from bayeslatent.posterior.gplvm_mapping import Mapping
 
 _RANKS = (0, 1, 2, 4, 7, 11, 17, 26, 40, 60, 90, 135)  # of the starts: the best are neighbours
-_STEPS = 10
+_STEPS = 7
 _PAIRS = 10  # of mirrored draws from each Gaussian
-_WIDENING = 1.2
+_WIDENING = 1.4  # of the proposal, where the cells are informative
 _DIFFERENCE = 1e-4
 
 
@@ -92,7 +91,7 @@ class _Rows(NamedTuple):
         n_rows, _, size = modes.shape
         modes = np.concatenate([modes, np.zeros((n_rows, 1, size))], axis=1)
         precision = np.concatenate([precision, np.tile(np.eye(size), (n_rows, 1, 1, 1))], axis=1)
-        root = np.linalg.cholesky(precision) / _WIDENING
+        root = np.linalg.cholesky(np.eye(size) + (precision - np.eye(size)) / _WIDENING**2)
         spread = np.linalg.inv(root)
         draws = modes[:, :, None] + _noise(modes.shape[1], size) @ spread
         points = draws.reshape(n_rows, -1, size)
@@ -108,7 +107,7 @@ class _Rows(NamedTuple):
 
         # Along a dimension that the kernel ignores the Gaussians are exact, and draws add noise.
         shares = weights.reshape(draws.shape[:3]).sum(axis=-1)
-        widths = (spread**2).sum(axis=-2) / _WIDENING**2
+        widths = np.diagonal(np.linalg.inv(precision), axis1=-2, axis2=-1)
         ignored = (shares[:, None] @ widths)[:, 0]
         both = zip(pool(shares, modes, widths), pool(weights, points, 0 * points), strict=True)
         scores = [ignored * smooth + (1 - ignored) * drawn for smooth, drawn in both]
@@ -127,4 +126,9 @@ def pool(
 
 @cache
 def _noise(n_gaussians: int, size: int) -> np.ndarray:
-    return sigma_points((n_gaussians, size), max(_PAIRS, size), np.random.default_rng(0))
+    """Mirrored standard normal draws for each Gaussian, with their lengths stratified."""
+    generator = np.random.default_rng(0)
+    directions = generator.standard_normal((n_gaussians, _PAIRS, size))
+    levels = np.arange(_PAIRS) + (generator.permutation(n_gaussians)[:, None] + 0.5) / n_gaussians
+    lengths = np.sqrt(chdtri(size, levels / _PAIRS)) / np.linalg.norm(directions, axis=-1)
+    return np.concatenate([directions, -directions], axis=1) * np.tile(lengths, 2)[..., None]
