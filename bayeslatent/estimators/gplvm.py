@@ -146,8 +146,9 @@ class GPLVM(ProbabilisticEstimator):
         objective = self._objective(views.values, views.schema)
         for kernel in objective.kernels:
             check_kernel(kernel, k)
-        plan = Plan(objective, k, self.n_inducing, generator, self.progress)
-        fitted = plan.run(self._starts(views, objective), settings)
+        cells = (views.values - objective.data.centre) / objective.data.scale
+        plan = Plan(objective, cells, k, self.n_inducing, generator, self.progress)
+        fitted = plan.run(self._starts(views, cells), settings)
         return Result(self._keep(fitted, objective, views.schema), fitted.stats, fitted.report)
 
     def _settings(self) -> Method:
@@ -175,9 +176,8 @@ class GPLVM(ProbabilisticEstimator):
         data = group_columns(values, schema.sizes, self.standardize)
         return Objective(data, kernels, flat=self.prior is not None)
 
-    def _starts(self, views: Views, objective: Objective) -> Iterator[Start]:
+    def _starts(self, views: Views, cells: np.ndarray) -> Iterator[Start]:
         k = int(self.n_components)
-        cells = (views.values - objective.data.centre) / objective.data.scale
         scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
         scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
         return (
@@ -210,6 +210,7 @@ class GPLVM(ProbabilisticEstimator):
         draws["noise_variance"] = data.scale**2 * (noise + NOISE_FLOOR)
         dimensions |= dict.fromkeys(("intercept", "noise_variance"), ("feature",))
 
+        self._model = objective.kernels, bool(self.standardize), objective.flat
         self._state, self.bound_ = tuple(state), float(fitted.bound)
         if fitted.report.method == "nuts":
             draws["scores"] = state.mean.reshape(*noise.shape[:2], *state.mean.shape[1:])
@@ -226,13 +227,15 @@ class GPLVM(ProbabilisticEstimator):
         return draws
 
     def _states(self, draws: slice | np.ndarray) -> tuple[Objective, list[State]]:
-        objective, state = self._objective(self._values, self.schema_), State(*self._state)
+        kernels, standardize, flat = self._model
+        data = group_columns(self._values, self.schema_.sizes, standardize)
+        objective, state = Objective(data, kernels, flat=flat), State(*self._state)
         positions = np.arange(self._n_draws)[draws]
         if self.method_ == "nuts":
             return objective, [
                 State(state.mean[i], None, None, state.log_hyper[i]) for i in positions
             ]
-        return with_nodes(objective, state, 16, np.random.default_rng(0)), [state] * len(positions)
+        return with_nodes(objective, state, np.random.default_rng(0)), [state] * len(positions)
 
     def _predictive(self, draws: slice | np.ndarray) -> TrainingPredictive:
         return TrainingPredictive(*self._states(draws))

@@ -1,7 +1,7 @@
 """Fitting a GP-LVM: a race between starts, a climb to the top, and the hyperparameters' spread."""
 
 from collections.abc import Iterable
-from itertools import islice
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import jax
@@ -22,12 +22,13 @@ _ELBO_DRAWS = 24
 
 class Summit(NamedTuple):
     state: State
+    height: float
     converged: bool
     steps: int
 
 
 def with_nodes(
-    objective: Objective, state: State, n_pairs: int, generator: np.random.Generator
+    objective: Objective, state: State, generator: np.random.Generator, n_pairs: int = 16
 ) -> Objective:
     """With new sigma points, at least `n_pairs` pairs of them, if any kernel needs them."""
     if state.log_variance is None or all(map(has_closed_form, objective.kernels)):
@@ -75,14 +76,12 @@ class Search:
         self._bar.update()
         return value, gradient
 
-    def run(self, starts: Iterable[State], n_starts: int, max_steps: int) -> Summit:
+    def run(self, starts: Iterable[State], max_steps: int) -> Summit:
         """Halve the field after every few steps, then take the winner as high as it goes."""
-        field = [self._ascent(start) for start in islice(starts, n_starts)]
+        field = [self._ascent(start) for start in starts]
+        heat = int(np.clip(0.25 / self.cost, 2 * ROUND, 4 * ROUND))
         while len(field) > 1:
-            steps = min(
-                int(np.clip(0.25 / self.cost, 2 * ROUND, 4 * ROUND)), max_steps - field[0].steps
-            )
-            in_threads(lambda ascent, steps=steps: ascent.advance(steps), field)  # type: ignore[misc]
+            in_threads(methodcaller("advance", min(heat, max_steps - field[0].steps)), field)
             best, *rest = sorted(field, key=lambda ascent: -ascent.value)[: (len(field) + 1) // 2]
             # A start that draws level with the best has found the same place.
             field = [best, *(other for other in rest if other.value < best.value - 1)]
@@ -103,7 +102,7 @@ class Search:
             level = len(heights) > rounds and heights[-1] < heights[-1 - rounds] + tolerance
             arrived = ascent.stalled or level
             if arrived or steps >= max_steps:
-                return Summit(settle_scale(state), bool(arrived), steps)
+                return Summit(settle_scale(state), ascent.value, bool(arrived), steps)
             ascent.advance(min(ROUND, max_steps - steps))
 
     def _ascent(self, state: State) -> Ascent:
@@ -121,10 +120,8 @@ class Search:
         squares = np.maximum([relevance(view) for view in views], 0.1) ** 2
         if state.log_variance is None:
             noise = min(view["noise"] for view in views) * len(state.mean) / self._n_cells
-            mean, log_variance = (
-                np.broadcast_to(noise / squares.max(axis=0), state.mean.shape),
-                None,
-            )
+            mean = np.broadcast_to(noise / squares.max(axis=0), state.mean.shape)
+            log_variance = None
         else:
             mean, log_variance = np.exp(state.log_variance), np.ones(state.mean.shape)
         unit, inducing = 1 / self._n_cells, None
@@ -149,9 +146,9 @@ class Search:
 
         curvature = np.array([slope(-s) - slope(s) for s in step * np.eye(size)]) / (2 * step)
         curvature = np.nan_to_num(curvature + curvature.T) / 2
-        return Guide(
-            state.log_hyper, map_spectrum(lambda h: np.maximum(abs(h), 2) ** -0.5, curvature)
-        )
+        # A flat direction stays narrow, as any guide gives a bound and a wide one a poor bound.
+        scale = map_spectrum(lambda h: np.maximum(abs(h), 2) ** -0.5, curvature)
+        return Guide(state.log_hyper, scale)
 
     def elbo(self, state: State, guide: Guide, generator: np.random.Generator) -> evidence.Measured:
         """From fresh draws of the hyperparameters and fresh sigma points, at full precision."""
@@ -159,9 +156,8 @@ class Search:
         def log_joint(log_hyper: np.ndarray) -> float:
             moved = state._replace(log_hyper=log_hyper)
             log_prior = self._evaluate(_flatten(moved))[0][1]
-            return (
-                with_nodes(self.objective, state, 16, generator).terms(moved).objective + log_prior
-            )
+            objective = with_nodes(self.objective, state, generator)
+            return objective.terms(moved).objective + log_prior
 
         noise = generator.standard_normal((_ELBO_DRAWS, len(guide.loc)))
         joint = np.array([log_joint(point) for point in guide.points(noise)])

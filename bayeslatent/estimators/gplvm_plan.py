@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -20,11 +21,13 @@ from bayeslatent.models.gplvm.model import is_lengthscale
 from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_scale, unpack
 from bayeslatent.posterior.gplvm_axes import sort_axes
 from bayeslatent.posterior.gplvm_mapping import Mapping
+from bayeslatent.posterior.gplvm_rows import better_modes
 from bayeslatent.settings import MAP, NUTS, SVI, Method
 
 DEFAULT_INDUCING = 50
 _MOST_ROWS = {MAP: 4000, NUTS: 500}  # of an exact fit
 _SVI_CHAINS = 4
+_RELOCATIONS = 3
 _WARM_STEPS = 300  # of the variational fit that starts MAP
 
 
@@ -75,6 +78,7 @@ def check_size(
 @dataclass(frozen=True)
 class Plan:
     objective: Objective
+    cells: np.ndarray  # (row, feature), standardised, with NaN
     n_components: int
     n_inducing: int | None
     generator: np.random.Generator
@@ -111,19 +115,35 @@ class Plan:
 
     def _race(self, starts: Iterator[Start], max_steps: int, bar: Any) -> tuple[Search, Summit]:
         first = self._state(next(starts))
-        objective = with_nodes(self.objective._replace(flat=False), first, 4, self.generator)
+        objective = with_nodes(
+            self.objective._replace(flat=False), first, self.generator, n_pairs=4
+        )
         search = Search(objective, first, bar)
         # Several views have one more start, from kernel CCA.
         n_starts = int(np.clip(0.015 / search.cost, 2, 5)) + (len(objective.kernels) > 1)
         n_starts = 1 if self._linear else n_starts
-        states = (
-            first,
-            *(self._state(s) for _, s in zip(range(n_starts - 1), starts, strict=False)),
-        )
-        return search, search.run(states, n_starts, max_steps)
+        states = [first, *map(self._state, islice(starts, n_starts - 1))]
+        return search, search.run(states, max_steps)
+
+    def _relocate(self, search: Search, summit: Summit, max_steps: int) -> Summit:
+        """Missing cells mislead the start, and a row cannot climb from one mode to another."""
+        gappy = np.flatnonzero(np.isnan(self.cells).any(axis=1))
+        for _ in range(0 if self._linear or not len(gappy) else _RELOCATIONS):
+            state = summit.state
+            mapping = Mapping(search.objective, state)
+            mean = state.mean.copy()
+            mean[gappy] = better_modes(mapping, self.cells[gappy], mean[gappy])
+            if summit.steps >= max_steps or np.array_equal(mean, state.mean):
+                break
+            found = search.run([state._replace(mean=mean)], max_steps - summit.steps)
+            if found.height <= summit.height:
+                break
+            summit = found._replace(steps=summit.steps + found.steps)
+        return summit
 
     def _svi(self, starts: Iterator[Start], settings: SVI, bar: Any) -> Fitted:
         search, summit = self._race(starts, ROUND * settings.max_iterations, bar)
+        summit = self._relocate(search, summit, ROUND * settings.max_iterations)
         state = sort_axes(summit.state, self.objective.kernels)
         guide, shape = (
             search.hyperparameter_guide(state),
@@ -136,7 +156,7 @@ class Plan:
             iterations=summit.steps,
             doubt="the guide makes the rows and the hyperparameters independent",
         )
-        objective = with_nodes(self.objective, state, 16, self.generator)
+        objective = with_nodes(self.objective, state, self.generator)
         mapping = Mapping(objective, state)
         intercept = self.generator.normal(
             mapping.intercept, np.sqrt(mapping.intercept_variance), (*shape, len(mapping.intercept))
@@ -158,7 +178,7 @@ class Plan:
                 view[name] = np.minimum(view[name], 30 * view[name].min())
         inducing = None if self.n_inducing is None else state.inducing
         state = settle_scale(State(state.mean, None, inducing, pack(views)))
-        summit = Search(self.objective, state, bar).run([state], 1, settings.max_iterations)
+        summit = Search(self.objective, state, bar).run([state], settings.max_iterations)
         state = sort_axes(summit.state, kernels)
         draws = state.log_hyper[None, None], Mapping(self.objective, state).intercept[None, None]
         report = Report("map", summit.converged, iterations=summit.steps)

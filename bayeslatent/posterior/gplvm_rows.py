@@ -5,6 +5,7 @@ Gaussians found there, together with the prior, are the proposal for importance 
 use the same random numbers, so a row's result does not depend on what it is passed with.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ _STEPS = 7
 _PAIRS = 10  # of mirrored draws from each Gaussian
 _WIDENING = 1.4  # of the proposal, where the cells are informative
 _DIFFERENCE = 1e-4
+_CLEAR_GAIN = 2.0  # nats
 
 
 class Placed(NamedTuple):
@@ -31,20 +33,35 @@ class Placed(NamedTuple):
 
 def place_rows(mapping: Mapping, cells: np.ndarray) -> Placed:
     """`cells` is (row, feature), standardised, with NaN for the missing."""
+    parts = [rows.weigh(*rows.climb(starts)) for _, rows, starts in _batches(mapping, cells)]
+    *moments, log_density = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return Placed((moments[0], moments[1]), (moments[2], moments[3]), log_density)
+
+
+def better_modes(mapping: Mapping, cells: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """`scores`, with those rows moved for which another mode is clearly higher than their own."""
+    moved = scores.copy()
+    for span, rows, starts in _batches(mapping, cells):
+        modes = rows.climb(np.concatenate([scores[span, None], starts], axis=1))[0]
+        heights = rows.look(modes)[0]
+        best = modes[np.arange(len(modes)), heights.argmax(axis=1)]
+        clear = heights.max(axis=1) > heights[:, 0] + _CLEAR_GAIN
+        moved[span][clear] = best[clear]
+    return moved
+
+
+def _batches(mapping: Mapping, cells: np.ndarray) -> Iterator[tuple[slice, "_Rows", np.ndarray]]:
+    """Some rows at a time, each with the training scores that it starts from."""
     candidates = mapping.density.scores
     mean, variance = mapping.moments(candidates)
     table = np.hstack([1 / variance, -2 * mean / variance, mean**2 / variance + np.log(variance)])
     ranks = [rank for rank in _RANKS if rank < len(candidates)]
     step = max(4000 // max(cells.shape[1], 2 * candidates.shape[1], 20), 1)
-    parts = []
     for start in range(0, len(cells), step):
-        seen = ~np.isnan(cells[start : start + step])
-        values = np.where(seen, cells[start : start + step], 0.0)
+        seen = ~np.isnan(cells[span := slice(start, start + step)])
+        values = np.where(seen, cells[span], 0.0)
         order = np.argsort(np.hstack([values**2, values, seen]) @ table.T, axis=1, kind="stable")
-        rows = _Rows(mapping, values[:, None], seen[:, None])
-        parts.append(rows.weigh(*rows.climb(candidates[order[:, ranks]])))
-    *moments, log_density = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return Placed((moments[0], moments[1]), (moments[2], moments[3]), log_density)
+        yield span, _Rows(mapping, values[:, None], seen[:, None]), candidates[order[:, ranks]]
 
 
 def log_normal(
