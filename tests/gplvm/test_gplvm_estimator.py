@@ -99,7 +99,8 @@ def test_a_fit_is_repeatable_and_survives_pickle_and_save(fit, tmp_path):
     x = helix()[1]
     assert_array_equal(small().fit(x).embedding_, fit.embedding_)
     fit.save(tmp_path / "fit.nc")
-    for copy in (pickle.loads(pickle.dumps(fit)), bl.load(tmp_path / "fit.nc")):
+    changed = pickle.loads(pickle.dumps(fit)).set_params(kernel="linear", standardize=True)
+    for copy in (changed, bl.load(tmp_path / "fit.nc")):
         assert_array_equal(copy.transform(x[:5]), fit.transform(x[:5]))
 
 
@@ -223,6 +224,14 @@ def test_nuts_gives_aligned_draws_around_the_truth():
     assert (abs(scores - sampled.embedding_) < sd).all()
     assert np.isfinite(sampled.elbo_)
     assert "diverging" in sampled.to_arviz().sample_stats
+
+
+@pytest.mark.slow
+def test_rows_with_half_their_cells_missing_find_their_place():
+    rng, (t, x) = np.random.default_rng(0), helix(200)
+    x = np.column_stack([x, np.sin(3 * t) + NOISE * rng.normal(size=200)])
+    gappy = small(n_components=1).fit(np.where(rng.random(x.shape) < 0.5, np.nan, x))
+    assert_allclose(np.sqrt(gappy.noise_variance_), NOISE, rtol=0.4)
 
 
 def test_a_fit_cut_short_says_so():

@@ -13,7 +13,7 @@ from scipy import special, stats
 from bayeslatent.estimators.gplvm_ascent import Ascent
 from bayeslatent.kernels import RBF, Linear, Matern52, Polynomial
 from bayeslatent.models import gplvm_model, group_columns
-from bayeslatent.models.gplvm import expectations
+from bayeslatent.models.gplvm import dense, expectations
 from bayeslatent.models.gplvm.expectations import Basis, Inputs, psi_statistics, sigma_points
 from bayeslatent.models.gplvm.model import NOISE_FLOOR, hyperparameters, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, pack, unpack
@@ -256,3 +256,21 @@ def test_ascent_learns_scales_a_million_apart():
     ascent = Ascent(function, np.ones_like, groups, np.zeros(200))
     ascent.advance(150)
     assert_allclose(ascent.point, top, atol=1e-5)
+
+
+def test_solving_by_halves_gives_the_plain_solution_and_gradient(monkeypatch):
+    monkeypatch.setattr(dense, "LARGEST_LEAF", 3)
+    rng = np.random.default_rng(0)
+    roots, rows = rng.normal(size=(2, 7, 9)), rng.normal(size=(2, 3, 7))
+
+    def by_halves(roots, rows):
+        solution, log_det = dense.solve(roots @ roots.mT, rows)
+        return (solution**3).sum() + (log_det**2).sum()
+
+    def plain(roots, rows):
+        inverse = jax.numpy.linalg.inv(roots @ roots.mT)
+        return ((rows @ inverse) ** 3).sum() + (jax.numpy.linalg.slogdet(inverse)[1] ** 2).sum()
+
+    with jax.enable_x64(True):
+        both = [jax.jit(jax.value_and_grad(f, (0, 1)))(roots, rows) for f in (by_halves, plain)]
+        jax.tree.map(assert_allclose, *both)
