@@ -36,7 +36,7 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _remember(self, views: Views) -> None:
         for stale in ("feature_names_in_", "_fitted_with"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._data_hash = f"crc32:{zlib.crc32(views.values.data):08x}"
         self.schema_ = schema = views.schema
         self.n_features_in_ = schema.sizes[0] if self._several_views else sum(schema.sizes)

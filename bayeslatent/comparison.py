@@ -76,8 +76,8 @@ def _check_comparable(fits: Any) -> None:
         check_is_fitted(fit)
     if points := [name for name, fit in fits.items() if fit.method_ == "map"]:
         raise ValueError(
-            f"{listing(points)} was fitted by MAP, which gives no ELBO: the height of a mode always "
-            "favours the larger model. Fit with method='svi' or 'nuts'."
+            f"{listing(points)} was fitted by MAP, which gives no ELBO: the height of a mode "
+            "always favours the larger model. Fit with method='svi' or 'nuts'."
         )
     (first, reference), *others = fits.items()
     for name, fit in others:

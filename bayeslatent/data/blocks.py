@@ -21,13 +21,13 @@ class Patterns(NamedTuple):
 class Block(NamedTuple):
     """Groups of centred rows, each group with one pattern of missing cells, which hold zero.
 
-    A group may stand for more rows than it has. For any mean m, the scatter of the `count`
+    A group may stand for more rows than it has. For any mean m, the scatter of the `n_rows`
     original rows about m equals the scatter of `values - weights * m` about zero.
     """
 
     values: np.ndarray  # (group, row, feature)
     weights: np.ndarray  # (group, row, 1)
-    count: np.ndarray  # (group,)
+    n_rows: np.ndarray  # (group,)
     patterns: Patterns | None  # None: one group, with nothing missing
 
 
@@ -37,7 +37,7 @@ class Observations(NamedTuple):
     blocks: tuple[Block, ...]
     centre: np.ndarray  # (feature,): the column means, which were subtracted
     variance: np.ndarray  # (feature,)
-    count: np.ndarray  # (feature,): observed cells
+    n_observed: np.ndarray  # (feature,)
 
 
 def padded_size(size: int) -> int:

@@ -72,7 +72,8 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     """Read an array, list, series or data frame; masked and null cells become NaN."""
     frame = _recognise(source)
     columns = index = None
-    if len(shape := getattr(frame, "shape", ())) == 2 and 0 in shape:
+    shape: tuple[int, ...] = getattr(frame, "shape", ())
+    if len(shape) == 2 and 0 in shape:
         raise ValueError(
             f"View {view!r} is empty: it has 0 {'feature' if shape[0] else 'sample'}(s) "
             f"(shape={shape}) while a minimum of 1 is required."
@@ -115,7 +116,7 @@ def _recognise(source: Any) -> Any:
 
 def _array(source: Any, view: str, allow_vector: bool) -> Any:
     if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(np.float64).filled(np.nan)
+        source = np.ma.filled(source.astype(np.float64), np.nan)
     # Tables of different shapes make no array, so the first stands for a list of them.
     if isinstance(source, list | tuple) and source and np.ndim(source[0]) > 1:
         source = source[:1]

@@ -171,7 +171,8 @@ class ProbabilisticEstimator(ViewEstimator):
     def summary(self, probability: float = 0.9) -> Summary:
         """A DataFrame of the parameters with central intervals, headed by prior and diagnostics."""
         check_is_fitted(self)
-        shown = self.posterior_.drop_vars(self._left_out_of_summary, errors="ignore")
+        names = (name for name in self._dimensions if name not in self._left_out_of_summary)
+        shown = self.posterior_[[name for name in names if name in self.posterior_]]
         heading = f"{self._description}\n{self.report_}"
         return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
 

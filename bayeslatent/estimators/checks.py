@@ -14,7 +14,7 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
     schema = views.schema
     if len(views.values) < 2:
         raise ValueError("A fit needs at least 2 rows, but got 1 sample.")
-    if (empty := data.count == 0).any():
+    if (empty := data.n_observed == 0).any():
         raise ValueError(f"There is no observed value in {schema.describe(empty)}. Drop it.")
     if (huge := ~(data.variance < 1e200)).any():
         raise ValueError(f"The values in {schema.describe(huge)} are too large. Rescale them.")

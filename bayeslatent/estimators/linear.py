@@ -14,6 +14,7 @@ from bayeslatent.estimators.checks import check_columns, check_rows_for_full_noi
 from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
 from bayeslatent.inference.methods import Result
+from bayeslatent.inference.target import Density
 from bayeslatent.models.linear import describe_prior
 from bayeslatent.models.priors import scale_prior
 from bayeslatent.models.starts import start_from_scores
@@ -77,7 +78,7 @@ class LinearEstimator(ProbabilisticEstimator):
             "Use noise='diagonal'." if noise == "full" else "Use method='map', or fewer draws.",
         )
         data = reduce_rows(views.values)
-        alone = np.arange(len(data.count))
+        alone = np.arange(len(data.n_observed))
         check_columns(views, data, alone if self.standardize else structure.groups)
         if noise == "full":
             check_rows_for_full_noise(views, k)
@@ -86,7 +87,7 @@ class LinearEstimator(ProbabilisticEstimator):
         scores, start = initial_scores(self.init, views, k), None
         if scores is not None:
             start = start_from_scores(scores, views.values, structure, scaled, data)
-        density = "likelihood" if prior is None else "mode"
+        density: Density = "likelihood" if prior is None else "mode"
         fit = LinearFit(noise, structure, scaled, data, density, self.progress)
         return fit.run(start, settings, generator)
 

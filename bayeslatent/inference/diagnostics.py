@@ -13,6 +13,9 @@ class Mixing(NamedTuple):
     r_hat: np.ndarray
     ess_bulk: np.ndarray
 
+    def within(self, r_hat: float, ess_bulk: float) -> bool:
+        return not ((self.r_hat > r_hat).any() or (self.ess_bulk < ess_bulk).any())
+
 
 def mixing(draws: np.ndarray) -> Mixing:
     """Of (chain, draw, ...) draws; NaN for a quantity that never varies."""

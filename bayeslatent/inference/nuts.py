@@ -20,7 +20,8 @@ from bayeslatent.inference.runtime import Compiled, in_threads
 from bayeslatent.inference.target import Problem, Target
 from bayeslatent.settings import NUTS, NUTS_DRAWS
 
-_MOST_EXTENSIONS = 8
+_MOST_DRAWS = 16_000  # a chain, and
+_MOST_NUMBERS = 5e7  # in all the draws, beyond which a run is not extended
 _ACCEPT_RATES = (0.8, 0.95, 0.99, 0.997)
 _CHUNK = 100  # transitions in one call of the compiled function
 _BATCH = 5  # transitions between two changes of the step size
@@ -51,33 +52,38 @@ def sample(
     draws, warmup = settings.draws or NUTS_DRAWS, settings.warmup or (500 if rough else 100)
     with progress_bar("NUTS", settings.chains * (warmup + draws), show=progress) as bar:
         sampler = _Sampler(target, guide, settings, generator, bar)
-        for rate in rates:
-            sampler.warm_up(warmup, rate, learn_metric=warmup >= 200)
-            patient = rate == rates[-1]
-            kept = sampler.run(draws, stop_at_divergence=not patient)
-            while True:
-                diverged = kept["diverging"].any()
-                if diverged and not patient:
-                    break
-                points = sampler.guide.points(kept["position"])
-                mixing = diagnose(points)
-                enough = 250 * settings.chains if settings.draws is None else 25 * settings.chains
-                mixed = not (
-                    (mixing.r_hat > MAX_R_HAT - 5e-4).any() or (mixing.ess_bulk < enough).any()
-                )
-                length = points.shape[1]
-                if mixed or settings.draws or length >= _MOST_EXTENSIONS * NUTS_DRAWS:
-                    stats = {n: v for n, v in kept.items() if n not in ("position", "gradient")}
-                    passed = (
-                        not (mixing.r_hat > MAX_R_HAT).any()
-                        and not (mixing.ess_bulk < 25 * settings.chains).any()
-                    )
-                    return Chains(points, stats, mixing, passed and not diverged)
-                bar.total += settings.chains * length
-                kept = _join([kept, sampler.run(length, stop_at_divergence=not patient)], axis=1)
+        for rate in rates[:-1]:
+            sampler.warm_up(warmup, rate)
+            if chains := _draw(sampler, settings, diagnose, stop_at_divergence=True):
+                return chains
             warmup = settings.warmup or 300
             bar.total = bar.n + settings.chains * (warmup + draws)
-    raise AssertionError("the last rate always returns")
+        sampler.warm_up(warmup, rates[-1])
+        chains = _draw(sampler, settings, diagnose, stop_at_divergence=False)
+    assert chains is not None
+    return chains
+
+
+def _draw(
+    sampler: "_Sampler",
+    settings: NUTS,
+    diagnose: Callable[[np.ndarray], Mixing],
+    stop_at_divergence: bool,
+) -> Chains | None:
+    """Double the draws until the chains have mixed well. None if stopped by a divergence."""
+    kept = sampler.run(settings.draws or NUTS_DRAWS, stop_at_divergence)
+    while not (stop_at_divergence and kept["diverging"].any()):
+        points = sampler.guide.points(kept["position"])
+        mixing, length = diagnose(points), points.shape[1]
+        # Aim past the threshold, since other programs break ties between draws differently.
+        good = mixing.within(MAX_R_HAT - 5e-4, 250 * settings.chains)
+        if good or settings.draws or length >= _MOST_DRAWS or points.size > _MOST_NUMBERS:
+            stats = {name: v for name, v in kept.items() if name not in ("position", "gradient")}
+            passed = mixing.within(MAX_R_HAT, 100 * settings.chains)
+            return Chains(points, stats, mixing, passed and not kept["diverging"].any())
+        sampler.bar.total += settings.chains * length
+        kept = _join([kept, sampler.run(length, stop_at_divergence)], axis=1)
+    return None
 
 
 class _Sampler:
@@ -86,7 +92,7 @@ class _Sampler:
     def __init__(
         self, target: Target, guide: Guide, settings: NUTS, generator: np.random.Generator, bar: Any
     ) -> None:
-        self.guide, self._target, self._generator, self._bar = guide, target, generator, bar
+        self.guide, self._target, self._generator, self.bar = guide, target, generator, bar
         self._advance = Compiled(_advance, (target.problem, settings.max_tree_depth))
         self._step_size = min(1.5 * target.size**-0.25, 1.0)
         self._steps_a_draw = 16.0
@@ -126,10 +132,11 @@ class _Sampler:
         found = _join(in_threads(advance, range(n_chains)), axis=0)
         self._state = found["position"][:, -1], -found["lp"][:, -1], found["gradient"][:, -1]
         self._steps_a_draw = found["n_steps"].mean()
-        self._bar.update(n_chains * count)
+        self.bar.update(n_chains * count)
         return found
 
-    def warm_up(self, draws: int, rate: float, learn_metric: bool) -> None:
+    def warm_up(self, draws: int, rate: float) -> None:
+        learn_metric = draws >= 200
         for share in (0.25, 0.5) if learn_metric else ():
             self._learn_metric(self._adapt(int(share * draws), min(rate, 0.9)))
         self._adapt(draws // 4 if learn_metric else draws, rate)
@@ -160,7 +167,8 @@ class _Sampler:
             )
             return weight * mean_outer(rows, rows, like) + (1 - weight) * identity(like)
 
-        root, inverse = (map_spectrum(lambda e, p=p: e**p, spread("gradient")) for p in (0.5, -0.5))
+        root = map_spectrum(np.sqrt, spread("gradient"))
+        inverse = map_spectrum(np.reciprocal, root)
         middle = map_spectrum(lambda e: e**0.25, times(times(root, spread("position")), root))
         points = self.guide.points(self._state[0])
         self.guide = Guide(self.guide.loc, times(times(like, inverse), middle))

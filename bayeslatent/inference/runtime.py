@@ -69,7 +69,7 @@ def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) 
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """`map` on all cores. After an error or Ctrl-C, the threads stop at their next compiled call."""
+    """`map` on all cores. After an error or Ctrl-C, threads stop at their next compiled call."""
     items = list(items)
     if len(items) == 1 or N_CORES == 1:
         return [function(item) for item in items]

@@ -57,7 +57,7 @@ def fit_guide(
 
 
 def judge_guide(target: Target, guide: Guide, noise: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The log ratios of the posterior to the guide at fresh draws, and whether the two are close."""
+    """The log ratios of the posterior to the guide at fresh draws, and whether they are close."""
     values, gradients = target.potentials(guide.points(noise))
     log_ratios = -values - guide.log_density(noise)
     if not np.isfinite(log_ratios).all():

@@ -96,12 +96,12 @@ class Problem(NamedTuple):
             return constrained
 
         model = handlers.substitute(self.model, substitute_fn=choose)
-        return handlers.trace(model).get_trace(**self.arguments), sum(terms)
+        return handlers.trace(model).get_trace(**self.arguments), jnp.asarray(sum(terms))
 
     def potential(self, coordinates: jax.Array, weights: Any = _WEIGHTS["posterior"]) -> jax.Array:
         """Minus the log density."""
         sites, log_jacobian = self.run(coordinates)
-        likelihood, prior, measure = [0.0], [0.0], [0.0]
+        likelihood, prior, measure = ([jnp.zeros(())] for _ in range(3))
         for site in sites.values():
             if site["type"] == "sample":
                 scale = 1.0 if site["scale"] is None else site["scale"]
@@ -110,7 +110,7 @@ class Problem(NamedTuple):
                 if "log_measure" in site["infer"]:
                     measure.append(site["infer"]["log_measure"](site["value"]))
         optional = zip(weights, (sum(prior), sum(measure), log_jacobian), strict=True)
-        return -sum(likelihood) - sum(weight * term for weight, term in optional)
+        return -jnp.asarray(sum(likelihood) + sum(weight * term for weight, term in optional))
 
 
 class Target:

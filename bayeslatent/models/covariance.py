@@ -52,7 +52,9 @@ class LowRankCovariance(NamedTuple):
     def precision_diagonal(self) -> Array:
         loadings = self._whitened()
         solved, _ = solve(loadings.mT @ loadings + np.eye(loadings.shape[-1]), loadings)
-        return (1 - (solved * loadings).sum(axis=-1)) / self.noise_variance
+        # The difference cancels as a noise variance vanishes. The floor outweighs that error.
+        unexplained = namespace(loadings).maximum(1 - (solved * loadings).sum(axis=-1), 1e-6)
+        return unexplained / self.noise_variance
 
     def scores(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of z."""

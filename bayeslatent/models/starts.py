@@ -55,7 +55,7 @@ def start_from_scores(
     data: Observations,
 ) -> Estimate:
     """The regression of the data on another method's (row, component) scores."""
-    rows = np.nan_to_num(values - data.centre) / np.sqrt(data.count)
+    rows = np.nan_to_num(values - data.centre) / np.sqrt(data.n_observed)
     # Shrinking a little leaves some noise even where the scores reproduce a feature.
     loadings = 0.99 * rows.T @ np.linalg.qr(scores - scores.mean(axis=0))[0]
     loadings = np.pad(loadings, ((0, 0), (0, structure.n_components)))[:, : structure.n_components]
@@ -65,7 +65,7 @@ def start_from_scores(
 def _covariance_root(data: Observations) -> np.ndarray:
     """With missing cells it keeps the variances and understates the correlations."""
     rows = np.concatenate([block.values.reshape(-1, len(data.centre)) for block in data.blocks])
-    return scatter_root(rows) / np.sqrt(data.count)
+    return scatter_root(rows) / np.sqrt(data.n_observed)
 
 
 def _jittered(root: np.ndarray, data: Observations) -> np.ndarray:

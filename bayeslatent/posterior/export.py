@@ -1,6 +1,7 @@
 """A fit as the DataTree that ArviZ reads."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,13 +49,11 @@ class Export(NamedTuple):
         # Copies, so that working on the export cannot change the fit.
         groups = {name: group.copy(deep=True) for name, group in groups.items()}
         if log_likelihood:
-            groups["log_likelihood"] = self._log_likelihood(
-                np.arange(np.prod(shape)).reshape(shape)
-            )
+            groups["log_likelihood"] = self._log_likelihood(np.arange(prod(shape)).reshape(shape))
         if replicates:
             groups["posterior_predictive"] = self._replicates(generator, *shape)
         if scores and self.posterior.sizes["component"]:
-            self._require(np.prod(shape) * self.posterior.sizes["component"], "scores")
+            self._require(prod(shape) * self.posterior.sizes["component"], "scores")
             draws = self.predictive(slice(None)).draw_scores(self.values, generator)
             named = self._label(draws.reshape(*shape, *draws.shape[1:]), ("row", "component"))
             groups["posterior"] = groups["posterior"].assign(scores=named["x"])

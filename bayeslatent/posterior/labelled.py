@@ -1,6 +1,6 @@
 """Draws as a labelled xarray Dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -35,7 +35,15 @@ def labelled(
 def for_arviz(dataset: xr.Dataset) -> xr.Dataset:
     """Without what ArviZ cannot summarise: the `view` coordinate, and variables with no entries."""
     empty = [axis for axis, size in dataset.sizes.items() if size == 0]
-    return dataset.drop_dims(empty).reset_coords(drop=True)
+    dataset = dataset.drop_dims(empty).reset_coords(drop=True)
+
+    # ArviZ's summary puts numbers under the wrong labels unless the dimensions of each variable
+    # come in the order in which the dataset first mentions them.
+    def place(name: Hashable) -> tuple[bool, int, bool]:
+        axes = dataset[name].dims
+        return axes[-1] != "feature", -len(axes), "row" not in axes
+
+    return dataset[sorted(dataset.data_vars, key=place)]
 
 
 def flat_draws(variable: xr.DataArray, most: int | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Scores, missing cells and densities of rows under draws of the linear model."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -144,7 +144,8 @@ class LinearPredictive:
         rows = values[part.rows]
         if rows.shape[1] > 2 * rows.shape[2]:
             return self._pool_many(rows[0], part, what)
-        first, total, squares = None, 0.0, 0.0
+        first: Any = None  # sums are taken about the first draw, so that squares keep their digits
+        total = squares = np.zeros(())
         for draws in self._batches(part):
             deviations = self._deviations(rows, part, draws)
             mean, variance = getattr(self._some(draws), what)(deviations, part.patterns)

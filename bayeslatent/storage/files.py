@@ -83,8 +83,8 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None) -> Any:
         raise ValueError(f"{path} is a netCDF file, but not one that bayeslatent's save wrote.")
     if found != FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {found}, from a newer bayeslatent. This one ({__version__}) "
-            f"reads up to version {FORMAT_VERSION}: upgrade it."
+            f"{path} has format version {found}, from a newer bayeslatent. This one "
+            f"({__version__}) reads up to version {FORMAT_VERSION}: upgrade it."
         )
     functions = _match_functions(json.loads(tree.attrs.get("functions", "[]")), kernel)
     try:
@@ -108,8 +108,8 @@ def _match_functions(names: list[str], kernel: Any) -> list[Callable[..., Any]]:
     given = finder.functions
     if len(given) != len(names):
         raise ValueError(
-            f"The model was fitted with your own kernel function {listing(names)}, and a file holds "
-            "no code. Pass it again: load(path, kernel=function), or a list for several."
+            f"The model was fitted with your own kernel function {listing(names)}, and a file "
+            "holds no code. Pass it again: load(path, kernel=function), or a list for several."
             if names
             else "The model was fitted with no kernel function of your own, so leave `kernel` out."
         )

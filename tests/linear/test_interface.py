@@ -47,6 +47,13 @@ def test_labels_reach_the_posterior_and_the_tables(fit, views):
     assert fit.summary().loc["loadings[y:gene 1, 0]", "mean"] == pytest.approx(fit.loadings_[11, 0])
     tree = fit.to_arviz(log_likelihood=True, scores=True)
     assert list(tree["log_likelihood"]["row"].values) == list(views[0].index)
+    table = arviz_stats.summary(
+        tree.sel(row=["patient 0", "patient 7"]), kind="stats", round_to="none"
+    )
+    assert table.loc["loadings[y:gene 1, 0]", "mean"] == pytest.approx(fit.loadings_[11, 0])
+    assert table.loc["scores[patient 7, 0]", "mean"] == pytest.approx(
+        fit.transform(*views)[7, 0], abs=0.05
+    )
     scores = tree["posterior"]["scores"].mean(("chain", "draw"))
     np.testing.assert_allclose(scores, fit.transform(*views), atol=0.06)
 

@@ -98,7 +98,7 @@ class CanonicalChart(NamedTuple):
             return Span(
                 root=root,
                 variates=root.T @ weights * units,
-                step=np.asarray(data.count[view].mean() ** -0.5),
+                step=np.asarray(data.n_observed[view].mean() ** -0.5),
                 strong_steps=1 / np.maximum(slopes[:n_strong] * np.sqrt(n), 1),
                 weak_lengths=Positive.around(lengths, 10 * lengths, 0.07 / lengths),
             )
@@ -164,8 +164,8 @@ def _paired_rows(data: Observations, structure: Structure) -> float:
     dx, total = structure.view_sizes[0], 0.0
     for block in data.blocks:
         if block.patterns is None:
-            total += block.count.sum()
+            total += block.n_rows.sum()
         else:
             observed = block.patterns.observed
-            total += block.count @ (observed[:, :dx].mean(axis=1) * observed[:, dx:].mean(axis=1))
+            total += block.n_rows @ (observed[:, :dx].mean(axis=1) * observed[:, dx:].mean(axis=1))
     return max(total, 1.0)

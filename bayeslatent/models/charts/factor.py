@@ -45,7 +45,7 @@ class FactorChart(NamedTuple):
         data: Observations,
         margin: float | None,
     ) -> "FactorChart":
-        (d, k), n = estimate.loadings.shape, data.count.mean()
+        (d, k), n = estimate.loadings.shape, data.n_observed.mean()
         noise: VarianceCoordinates | CovarianceCoordinates
         if estimate.noise.ndim == 1:
             root = np.sqrt(estimate.noise)

@@ -27,13 +27,17 @@ class VarianceCoordinates(NamedTuple):
         cls, estimate: Estimate, groups: np.ndarray, prior: ScaledPrior, data: Observations
     ) -> "VarianceCoordinates":
         def pool(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups, data.count * values) / np.bincount(groups, data.count)
+            return np.bincount(groups, data.n_observed * values) / np.bincount(
+                groups, data.n_observed
+            )
 
         precision = LowRankCovariance(estimate.loadings, estimate.noise).precision_diagonal()
-        total = np.maximum(pool((precision * prior.noise_unit) ** 2), 1e-4) ** -0.5
+        total = pool((precision * prior.noise_unit) ** 2) ** -0.5
         value = pool(estimate.noise / prior.noise_unit)
         offset = np.maximum(total - value, 0.01 * total)
-        return cls(Positive.around(value, offset, np.sqrt(2 / np.bincount(groups, data.count))))
+        return cls(
+            Positive.around(value, offset, np.sqrt(2 / np.bincount(groups, data.n_observed)))
+        )
 
     @property
     def size(self) -> int:
@@ -90,7 +94,7 @@ class CovarianceCoordinates(NamedTuple):
             others = np.concatenate([np.delete(whitened, view, axis=0), np.eye(k)])
             unexplained = whitened[view] @ np.linalg.inv(np.linalg.qr(others, mode="r"))
             axes, sds, _ = np.linalg.svd(unexplained)
-            offsets, step = sds[::-1] ** 2, np.asarray(data.count[view].mean() ** -0.5)
+            offsets, step = sds[::-1] ** 2, np.asarray(data.n_observed[view].mean() ** -0.5)
             ones = np.ones(len(offsets))
             pivots = Positive.around(ones, np.maximum(offsets, 0.01), np.sqrt(2) * step * ones)
             own = root[view, view] / prior.scale[view, None]
