@@ -1,6 +1,7 @@
 """The small objects that users pass to an estimator: priors and inference settings."""
 
 from dataclasses import dataclass
+from math import inf
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,10 +13,13 @@ class UnsuitableModelError(ValueError):
     """The arguments are valid and so is the data, but the one cannot be fitted to the other."""
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse anything but a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int, most: float = inf, why: str = "") -> int:
+    """Refuse anything but a whole number within its bounds; `why` explains the upper one."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise ValueError(f"{name}={value} is too many: {why}. Ask for at most {most}.")
+    return int(value)
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...], other: str = "") -> None:
@@ -64,7 +68,7 @@ class Prior:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name not in ("location", "scale") and not (
-                isinstance(value, Real) and 0 < float(value) < float("inf")
+                isinstance(value, Real) and 0 < float(value) < inf
             ):
                 raise ValueError(f"The prior's {name} must be a positive number, not {value!r}.")
 

@@ -1,9 +1,6 @@
 """What the classical estimators share: complete input, checked settings and centring."""
 
-import os
 from contextlib import suppress
-from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,15 +58,6 @@ class Classical(ViewEstimator):
             )
 
 
-def check_count(value: Any, name: str, least: int, most: float = np.inf, why: str = "") -> int:
-    """A whole-number setting within its bounds; `why` explains the upper one."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    if int(value) > most:
-        raise ValueError(f"{name}={value} is too many: {why}. Ask for at most {most}.")
-    return int(value)
-
-
 def centre(values: np.ndarray) -> np.ndarray:
     """Subtract the column means in place, and return them."""
     # Taking a row off first keeps the digits of shifted data, and leaves constants exactly zero.
@@ -84,17 +72,3 @@ def spread(centred: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """The columns' standard deviations, or 1 for a column that varies only by rounding."""
     deviations = centred.std(axis=0, ddof=1)
     return np.where(deviations > 4 * np.finfo(float).eps * np.abs(mean), deviations, 1.0)
-
-
-def require_memory(n_floats: float, request: str, alternative: str) -> None:
-    """Refuse work on more float64 numbers than the machine, or the container, can hold."""
-    limits = [np.inf]
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    if 8 * n_floats > 0.8 * min(limits):
-        raise ValueError(
-            f"{request} needs about {8e-9 * n_floats:,.0f} GB of memory, and this machine has "
-            f"{1e-9 * min(limits):,.0f} GB in all. {alternative}"
-        )

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from bayeslatent.blas import serial_blas
-from bayeslatent.classical.base import centre, check_count, spread
+from bayeslatent.classical.base import centre, spread
 from bayeslatent.classical.smooth import Problem, smooth_directions
 from bayeslatent.classical.solvers import column_signs
 from bayeslatent.classical.spectra import KernelAxes, choose_kernel, kernel_axes, project
 from bayeslatent.classical.variates import Canonical, check_pairs, correlate, per_view
 from bayeslatent.data.views import Views, view_slices
+from bayeslatent.settings import check_count
 
 # Twice the most degrees of freedom that the automatic ridge leaves.
 _MOST_AXES = 200
@@ -96,7 +97,7 @@ class KernelCCA(Canonical):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to the views `X` and `y`, or to a mapping of named views."""
         views = self._read_training(X, y)
-        k = check_count(self.n_components, "n_components", 1)
+        k = check_count("n_components", self.n_components, 1)
         if not (isinstance(self.smoothness, Real) and 0 <= self.smoothness < np.inf):
             raise ValueError(f"smoothness must be a number, zero or more, not {self.smoothness!r}.")
         n, names = len(views.values), views.schema.names
@@ -138,7 +139,7 @@ class KernelCCA(Canonical):
         self.mean_, self.scale_ = np.zeros(sum(schema.sizes)), np.ones(sum(schema.sizes))
         most = min(most, len(views.values))
         if self.n_landmarks is not None:
-            most = min(most, check_count(self.n_landmarks, "n_landmarks", self.n_components + 1))
+            most = min(most, check_count("n_landmarks", self.n_landmarks, self.n_components + 1))
         kernels, found, places = [], [], []
         settings = per_view(self.kernel, "kernel", schema), per_view(self.gamma, "gamma", schema)
         for span, setting, gamma in zip(schema.slices.values(), *settings, strict=True):

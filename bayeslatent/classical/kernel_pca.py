@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeslatent.classical.base import Classical, check_count
+from bayeslatent.classical.base import Classical
 from bayeslatent.classical.preimages import preimages
 from bayeslatent.classical.spectra import choose_kernel, kernel_axes, project
 from bayeslatent.kernels import Linear
+from bayeslatent.settings import check_count
 
 
 class KernelPCA(Classical):
@@ -79,7 +80,7 @@ class KernelPCA(Classical):
         x = self._read_training(X).values
         (n, d), k = x.shape, self.n_components
         if k is not None:
-            k = check_count(k, "n_components", 0, n, f"the data has {n} rows")
+            k = check_count("n_components", k, 0, n, f"the data has {n} rows")
         given = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         given |= self.kernel_params or {}
         self.kernel_ = choose_kernel(self.kernel, {"gamma": 1 / d}, **given)

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayeslatent.classical.base import Classical, centre, check_count, spread
+from bayeslatent.classical.base import Classical, centre, spread
 from bayeslatent.classical.solvers import principal_axes
+from bayeslatent.settings import check_count
 
 
 class PCA(Classical):
@@ -54,7 +55,7 @@ class PCA(Classical):
         n, d = values.shape
         most = min(n, d)
         asked = most if self.n_components is None else self.n_components
-        k = check_count(asked, "n_components", 0, most, f"the data has {n} rows and {d} feature(s)")
+        k = check_count("n_components", asked, 0, most, f"the data has {n} rows and {d} feature(s)")
 
         self.mean_, self.scale_ = centre(values), np.ones(d)
         if self.standardize:

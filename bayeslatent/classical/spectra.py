@@ -11,9 +11,10 @@ from scipy import linalg
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from sklearn.utils import gen_batches
 
-from bayeslatent.classical.base import check_count, require_memory
 from bayeslatent.classical.solvers import column_signs
 from bayeslatent.kernels import Kernel, make_kernel
+from bayeslatent.memory import require_memory
+from bayeslatent.settings import check_count
 
 # Kernel values computed at a time: few enough that their temporaries stay in the cache.
 _BLOCK = 2**17
@@ -50,7 +51,7 @@ def kernel_axes(
 ) -> KernelAxes:
     """The `k` leading axes, or all with a positive eigenvalue if `k` is None."""
     if n_landmarks is not None:
-        check_count(n_landmarks, "n_landmarks", max(k or 1, 1))
+        check_count("n_landmarks", n_landmarks, max(k or 1, 1))
     if kernel is None or n_landmarks is None or n_landmarks >= len(x):
         axes = _exact(kernel, x, k)
     else:

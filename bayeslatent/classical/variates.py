@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import linalg
 from sklearn.base import TransformerMixin
 
-from bayeslatent.classical.base import Classical, check_count
+from bayeslatent.classical.base import Classical
 from bayeslatent.classical.solvers import canonical_pairs, principal_axes
 from bayeslatent.data.views import Schema, Views, is_mapping, view_slices
+from bayeslatent.settings import check_count
 
 
 def shared_directions(
@@ -74,7 +75,7 @@ def check_pairs(asked: Any, ranks: dict[str, int]) -> int:
     if not most:
         raise ValueError(f"View {narrowest!r} is constant, so it can share nothing. Drop the view.")
     why = f"view {narrowest!r} varies in {most} independent direction(s) or feature(s)"
-    return check_count(most if asked is None else asked, "n_components", 0, most, why)
+    return check_count("n_components", most if asked is None else asked, 0, most, why)
 
 
 class _Labeller(TransformerMixin):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayeslatent.classical.solvers import compact_root
+
 # Every cell counts as known to within this share of its column's variance. That bounds the
 # likelihood of exactly collinear data and is far below any noise that can be estimated.
 JITTER = 1e-10
@@ -70,17 +72,6 @@ def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.n
     return groups, np.flatnonzero(counts[codes] < least)
 
 
-def scatter_root(rows: np.ndarray) -> np.ndarray:
-    """A matrix R with R'R = rows'rows and no more rows than columns."""
-    if len(rows) <= rows.shape[1]:
-        return rows
-    scatter = rows.T @ rows
-    norm = np.sqrt(np.diag(scatter))
-    unit = np.where(norm > 0, norm, 1.0)
-    eigenvalues, vectors = np.linalg.eigh(scatter / np.outer(unit, unit))
-    return np.sqrt(np.maximum(eigenvalues, 0.0))[:, None] * vectors.T * norm
-
-
 def reduce_rows(values: np.ndarray) -> Observations:
     """Reduce a (row, feature) array, with NaN for missing cells, to its sufficient statistics.
 
@@ -128,7 +119,7 @@ def _moments(groups: list[np.ndarray], masks: np.ndarray | None) -> Block:
     count = np.array([len(rows) for rows in groups], dtype=float)
     for g, rows in enumerate(groups):
         mean = np.ones(len(rows)) @ rows / len(rows)
-        root = scatter_root(rows - mean)
+        root = compact_root(rows - mean)
         weights[g, 0] = np.sqrt(len(rows))
         values[g, 0], values[g, 1 : 1 + len(root)] = weights[g, 0] * mean, root
     if masks is None or masks.all():

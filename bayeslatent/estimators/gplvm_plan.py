@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayeslatent.classical.base import require_memory
 from bayeslatent.estimators import gplvm_nuts
 from bayeslatent.estimators.gplvm_ascent import MEMORY, ROUND
 from bayeslatent.estimators.gplvm_fit import Search, Summit, with_nodes
@@ -16,6 +15,7 @@ from bayeslatent.estimators.gplvm_starts import Start, initial_state
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.report import Report
 from bayeslatent.kernels import Kernel, Linear
+from bayeslatent.memory import require_memory
 from bayeslatent.models.gplvm.columns import Columns
 from bayeslatent.models.gplvm.model import is_lengthscale
 from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_scale, unpack

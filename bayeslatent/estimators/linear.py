@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayeslatent.classical.base import require_memory
 from bayeslatent.data.blocks import reduce_rows
 from bayeslatent.data.views import Views
 from bayeslatent.estimators.base import ProbabilisticEstimator
@@ -15,6 +14,7 @@ from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
 from bayeslatent.inference.methods import Result
 from bayeslatent.inference.target import Density
+from bayeslatent.memory import require_memory
 from bayeslatent.models.linear import describe_prior
 from bayeslatent.models.priors import scale_prior
 from bayeslatent.models.starts import start_from_scores

@@ -66,4 +66,8 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
     correlation[:, 0] = 1
     pairs = correlation[:, : n - n % 2].reshape(len(draws), -1, 2).sum(axis=-1)
     time = 2 * np.minimum.accumulate(np.maximum(pairs, 0), axis=-1).sum(axis=-1) - 1
+    # The even lag of the first negative pair still counts, which matters for antithetic chains.
+    time += np.maximum(correlation[np.arange(len(draws)), 2 * np.argmax(pairs < 0, axis=-1)], 0) * (
+        pairs < 0
+    ).any(axis=-1)
     return n_chains * n / np.maximum(time, 1 / np.log10(n_chains * n))

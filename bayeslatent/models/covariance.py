@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslatent.data.blocks import Patterns
-from bayeslatent.models.linalg import Array, diagonal, invert, namespace, solve
+from bayeslatent.models.linalg import Array, diagonal, namespace, solve
 
 
 class Conditional(NamedTuple):
@@ -18,7 +18,7 @@ class Conditional(NamedTuple):
     log_det: Array  # (group,): of the observed cells' covariance
     distance: Array  # (group, row): squared Mahalanobis distance of the observed cells
     mean: Array  # (group, row, unknown): of the unknowns, which each covariance defines
-    precision: Array  # (group, unknown, unknown)
+    covariance: Array  # (group, unknown, unknown)
 
 
 class LowRankCovariance(NamedTuple):
@@ -41,17 +41,16 @@ class LowRankCovariance(NamedTuple):
         else:
             outer = (loadings[..., :, None] * loadings[..., None, :]).reshape(*draws, d, k * k)
             information = (observed @ outer).reshape(*draws, len(observed), k, k)
-        precision = information + np.eye(k)
-        scores, log_det = solve(precision, _times(rows, loadings))
+        scores, covariance, log_det = solve(information + np.eye(k), _times(rows, loadings))
         # A sum of squares, where the usual difference would cancel when the noise is small.
         errors = rows - _times(scores, loadings.mT) * observed[:, None]
         distance = _squares(errors) + _squares(scores)
         log_det = log_det + xp.log(self.noise_variance) @ observed.T
-        return Conditional(log_det, distance, scores, precision)
+        return Conditional(log_det, distance, scores, covariance)
 
     def precision_diagonal(self) -> Array:
         loadings = self._whitened()
-        solved, _ = solve(loadings.mT @ loadings + np.eye(loadings.shape[-1]), loadings)
+        solved = solve(loadings.mT @ loadings + np.eye(loadings.shape[-1]), loadings).solution
         # The difference cancels as a noise variance vanishes. The floor outweighs that error.
         unexplained = namespace(loadings).maximum(1 - (solved * loadings).sum(axis=-1), 1e-6)
         return unexplained / self.noise_variance
@@ -59,14 +58,14 @@ class LowRankCovariance(NamedTuple):
     def scores(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of z."""
         given = self.condition(rows, patterns)
-        return given.mean, diagonal(invert(given.precision)[0])[..., None, :]
+        return given.mean, diagonal(given.covariance)[..., None, :]
 
     def cells(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of the missing cells; the other entries mean nothing."""
         given, loadings = self.condition(rows, patterns), self.loadings
         *draws, d, k = loadings.shape
         outer = (loadings[..., :, None] * loadings[..., None, :]).reshape(*draws, d, k * k)
-        spread = invert(given.precision)[0].reshape(*draws, len(patterns.gaps), k * k) @ outer.mT
+        spread = given.covariance.reshape(*draws, len(patterns.gaps), k * k) @ outer.mT
         variance = spread + self.noise_variance[..., None, :]
         return _times(given.mean, loadings.mT), variance[..., None, :]
 
@@ -90,10 +89,10 @@ class DenseCovariance(NamedTuple):
         padded = padded + np.diag(np.arange(padded.shape[-1]) >= d)
         block = padded[..., gaps[:, :, None], gaps[:, None, :]]
         pull = _pick(_widen(_times(rows, precision), patterns), gaps[:, None])
-        missing, gap_log_det = solve(block, -pull)
+        missing, covariance, gap_log_det = solve(block, -pull)
         filled = rows + self._scatter(missing, patterns)
         distance = _squares(_times(filled, self.whitener.mT))
-        return Conditional(xp.add(log_det, gap_log_det), distance, missing, block)
+        return Conditional(xp.add(log_det, gap_log_det), distance, missing, covariance)
 
     def precision_diagonal(self) -> Array:
         return _squares(self.whitener.mT)
@@ -103,14 +102,14 @@ class DenseCovariance(NamedTuple):
         given, whitened = self.condition(rows, patterns), self.whitener @ self.loadings
         gain = self.whitener.mT @ whitened
         gap_gain = _widen(gain.mT, patterns).mT[..., patterns.gaps, :]
-        lost = (gap_gain * (invert(given.precision)[0] @ gap_gain)).sum(axis=-2)
+        lost = (gap_gain * (given.covariance @ gap_gain)).sum(axis=-2)
         variance = np.maximum(1 - _squares(whitened.mT)[..., None, :] + lost, 0.0)
         return _times(rows + self._scatter(given.mean, patterns), gain), variance[..., None, :]
 
     def cells(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of the missing cells; the other entries mean nothing."""
         given = self.condition(rows, patterns)
-        variance = diagonal(invert(given.precision)[0])[..., None, :]
+        variance = diagonal(given.covariance)[..., None, :]
         return self._scatter(given.mean, patterns), self._scatter(variance, patterns)
 
     @staticmethod

@@ -1,6 +1,6 @@
 """Stacks of small positive definite systems, on NumPy and on JAX arrays."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,14 +44,20 @@ def invert(matrices: Array) -> tuple[Array, Array]:
     return -jnp.moveaxis(stack, -1, 0).reshape(matrices.shape), log_det.reshape(matrices.shape[:-2])
 
 
-def solve(matrices: Array, rows: Array) -> tuple[Array, Array]:
-    """`rows` (..., r, m) times the inverses of (..., m, m) matrices, and their log determinants."""
+class Solved(NamedTuple):
+    solution: Array
+    inverse: Array
+    log_det: Array
+
+
+def solve(matrices: Array, rows: Array) -> Solved:
+    """`rows` (..., r, m) times the inverses of (..., m, m) matrices."""
     return _solve(matrices, rows) if namespace(matrices, rows) is np else _solve_jax(matrices, rows)
 
 
-def _solve(matrices: Array, rows: Array) -> tuple[Array, Array]:
+def _solve(matrices: Array, rows: Array) -> Solved:
     inverse, log_det = invert(matrices)
-    return _product(rows, inverse), log_det
+    return Solved(_product(rows, inverse), inverse, log_det)
 
 
 _solve_jax = jax.custom_jvp(_solve)
@@ -60,10 +66,10 @@ _solve_jax = jax.custom_jvp(_solve)
 @_solve_jax.defjvp
 def _solve_jvp(primals: Any, tangents: Any) -> Any:
     (matrices, rows), (d_matrices, d_rows) = primals, tangents
-    inverse, log_det = invert(matrices)
-    solution = _product(rows, inverse)
+    solution, inverse, _ = solved = _solve(matrices, rows)
     d_solution = _product(d_rows - _product(solution, d_matrices), inverse)
-    return (solution, log_det), (d_solution, (inverse * d_matrices).sum(axis=(-2, -1)))
+    d_log_det = (inverse * d_matrices).sum(axis=(-2, -1))
+    return solved, Solved(d_solution, -inverse @ d_matrices @ inverse, d_log_det)
 
 
 def _product(rows: Array, matrices: Array) -> Array:
@@ -75,7 +81,7 @@ def _product(rows: Array, matrices: Array) -> Array:
 
 def log_determinant(matrix: Array) -> Array:
     """Of a positive definite matrix."""
-    return solve(matrix, matrix[..., :0, :])[1]
+    return solve(matrix, matrix[..., :0, :]).log_det
 
 
 def log_diagonal(matrices: Array) -> Array:

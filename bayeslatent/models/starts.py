@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayeslatent.classical.solvers import canonical_pairs, principal_axes
-from bayeslatent.data.blocks import JITTER, Observations, scatter_root
+from bayeslatent.classical.solvers import canonical_pairs, compact_root, principal_axes
+from bayeslatent.data.blocks import JITTER, Observations
 from bayeslatent.data.views import view_slices
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.structures import Canonical, Full, Structure
@@ -65,7 +65,7 @@ def start_from_scores(
 def _covariance_root(data: Observations) -> np.ndarray:
     """With missing cells it keeps the variances and understates the correlations."""
     rows = np.concatenate([block.values.reshape(-1, len(data.centre)) for block in data.blocks])
-    return scatter_root(rows) / np.sqrt(data.n_observed)
+    return compact_root(rows) / np.sqrt(data.n_observed)
 
 
 def _jittered(root: np.ndarray, data: Observations) -> np.ndarray:

@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from bayeslatent import __version__
-from bayeslatent.classical.base import require_memory
 from bayeslatent.data.views import Schema
+from bayeslatent.memory import require_memory
 from bayeslatent.posterior.labelled import SAMPLE, for_arviz, labelled
 from bayeslatent.posterior.predictive import Predictive
 

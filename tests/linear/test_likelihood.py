@@ -103,6 +103,19 @@ def test_many_gaps_take_the_same_value_through_lapack():
     np.testing.assert_allclose(gradient[1], slow_gradient[1], atol=1e-6)
 
 
+@pytest.mark.parametrize("full", [False, True])
+def test_many_scattered_rows_sum_over_chunks(full):
+    generator = np.random.default_rng(0)
+    values = generator.normal(size=(2100, 14))
+    values[generator.random(values.shape) < 0.3] = np.nan
+    parameters, data = random_parameters(generator, 14, 2, full), reduce_rows(values)
+    assert len(data.blocks[0].values) > 2048
+    with jax.enable_x64(True):
+        found = jax.tree.map(np.asarray, fast(*parameters, data))
+    for ours, slow in zip(*map(jax.tree.leaves, (found, dense(*parameters, values))), strict=True):
+        np.testing.assert_allclose(ours, slow, rtol=1e-6, atol=1e-6)
+
+
 def test_the_jitter_acts_as_a_variance_added_to_each_column():
     column = np.random.default_rng(0).normal(size=50)
     values = np.column_stack([column, column])
