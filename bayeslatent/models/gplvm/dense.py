@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayeslatent.models import linalg
 from bayeslatent.models.linalg import Array
@@ -12,9 +13,10 @@ LARGEST_LEAF = 256
 
 
 def solve(matrices: Array, rows: Array) -> tuple[Array, Array]:
-    """`linalg.solve`, and faster on large JAX matrices."""
-    large = isinstance(matrices, jax.Array) and matrices.shape[-1] > LARGEST_LEAF
-    return _solve(matrices, rows) if large else linalg.solve(matrices, rows)
+    """(group, r, n) `rows` times the inverses of (group, n, n) matrices, and log determinants."""
+    if linalg.namespace(matrices, rows) is not np:
+        return _solve(matrices, rows)
+    return np.linalg.solve(matrices, rows.mT).mT, np.linalg.slogdet(matrices)[1]
 
 
 def _invert(matrix: Array) -> tuple[Array, Array, Array]:
