@@ -90,8 +90,8 @@ class GPLVM(ProbabilisticEstimator):
     >>> t = np.linspace(-3, 3, 100)
     >>> noise = np.random.default_rng(0).normal(0, 0.05, (100, 3))
     >>> fit = bl.GPLVM(1).fit(np.column_stack([np.sin(t), np.cos(t), t]) + noise)
-    >>> fit.embedding_.shape, fit.impute([[np.nan, np.nan, 1.0]]).round(1)
-    ((100, 1), array([[0.8, 0.5, 1. ]]))
+    >>> fit.embedding_.shape, fit.impute([[np.nan, np.nan, 2.0]]).round(1)
+    ((100, 1), array([[ 0.9, -0.4,  2. ]]))
     """
 
     _loose_bound = True
