@@ -60,7 +60,7 @@ def sample(
 
     if target.cost > _DEAR_GRADIENT:
         # Extending and restarting until the diagnostics pass could take hours.
-        draws, accept = settings.draws or NUTS_DRAWS // 2, settings.target_accept or 0.9
+        draws, accept = settings.draws or NUTS_DRAWS, settings.target_accept or 0.9
         settings = replace(settings, draws=draws, target_accept=accept)
     guide = _curvature_guide(target)
     chains = nuts.sample(

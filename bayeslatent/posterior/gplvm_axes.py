@@ -37,7 +37,8 @@ def align_draws(draws: State, reference: np.ndarray, kernels: tuple[Kernel, ...]
         signs = np.where(overlap[axes, order] < 0, -1.0, 1.0)
         aligned.append(_rearrange(State(mean, None, None, log_hyper), kernels, order, signs))
     means, _, _, log_hypers = zip(*aligned, strict=True)
-    return State(np.stack(means), None, None, np.stack(log_hypers))
+    # In C order, as a saved fit reads back: the order decides how sums are rounded.
+    return State(np.ascontiguousarray(means), None, None, np.stack(log_hypers))
 
 
 def _rearrange(

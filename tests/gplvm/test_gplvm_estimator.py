@@ -208,7 +208,7 @@ def test_y_is_a_second_view_only_if_it_is_a_table(fit):
 
 
 @pytest.mark.slow
-def test_nuts_gives_aligned_draws_around_the_truth():
+def test_nuts_gives_aligned_draws_around_the_truth(tmp_path):
     rng = np.random.default_rng(0)
     t = rng.normal(size=30)
     x = np.column_stack([np.sin(t), np.cos(t), t / 2, np.tanh(t)]) + 0.1 * rng.normal(size=(30, 4))
@@ -224,6 +224,8 @@ def test_nuts_gives_aligned_draws_around_the_truth():
     assert (abs(scores - sampled.embedding_) < sd).all()
     assert np.isfinite(sampled.elbo_)
     assert "diverging" in sampled.to_arviz().sample_stats
+    sampled.save(tmp_path / "fit.nc")
+    assert_array_equal(bl.load(tmp_path / "fit.nc").transform(x), scores)
 
 
 @pytest.mark.slow
