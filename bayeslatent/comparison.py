@@ -133,6 +133,8 @@ def select(
     """
     if not isinstance(estimator, ProbabilisticEstimator):
         raise ValueError(f"select needs a probabilistic model, not {estimator!r}.")
+    if estimator.get_params()["prior"] == "flat":
+        raise ValueError("select ranks by the evidence, and under prior='flat' there is none.")
     candidates = _combinations(grid)
     method = estimator.get_params()["method"]
     settings = method_settings(method)
@@ -161,7 +163,10 @@ def select(
     chosen = min(table.index[table["delta"] >= -_TIE], key=lambda name: fits[name]._n_parameters)
     best = fits[chosen].set_params(method=method)
     if not (isinstance(settings, SVI) or (settings is None and not best.report_.nuts_advised)):
-        best.fit(X, y)
+        try:
+            best = clone(best).fit(X, y)
+        except UnsuitableModelError as refusal:
+            warnings.warn(f"The best model stays as SVI fitted it. {refusal}", stacklevel=2)
     return Selection(table, best, candidates[chosen])
 
 

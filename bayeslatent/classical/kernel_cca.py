@@ -9,7 +9,13 @@ from bayeslatent.blas import serial_blas
 from bayeslatent.classical.base import centre, spread
 from bayeslatent.classical.smooth import Problem, smooth_directions
 from bayeslatent.classical.solvers import column_signs
-from bayeslatent.classical.spectra import KernelAxes, choose_kernel, kernel_axes, project
+from bayeslatent.classical.spectra import (
+    KernelAxes,
+    choose_kernel,
+    kernel_axes,
+    kernel_origin,
+    project,
+)
 from bayeslatent.classical.variates import Canonical, check_pairs, correlate, per_view
 from bayeslatent.data.views import Views, view_slices
 from bayeslatent.settings import check_count
@@ -101,6 +107,8 @@ class KernelCCA(Canonical):
         if not (isinstance(self.smoothness, Real) and 0 <= self.smoothness < np.inf):
             raise ValueError(f"smoothness must be a number, zero or more, not {self.smoothness!r}.")
         n, names = len(views.values), views.schema.names
+        if n < 10:
+            raise ValueError(f"KernelCCA cross-validates, so it needs at least 10 rows, not {n}.")
         ridges = per_view(self.ridge, "ridge", views.schema)
         if not all(r == "auto" or (isinstance(r, Real) and 0 < float(r) < np.inf) for r in ridges):
             raise ValueError(
@@ -150,6 +158,9 @@ class KernelCCA(Canonical):
                 self.mean_[span], self.scale_[span] = mean, spread(place, mean)
                 x = place = place / self.scale_[span]
             kernel = choose_kernel(setting, {"lengthscale": _radius(place)}, gamma=gamma)
+            if not self.standardize:
+                self.mean_[span] = kernel_origin(kernel, x)
+                x = x - self.mean_[span]
             axes = kernel_axes(kernel, x, most, self.n_landmarks, self.random_state).positive()
             place = axes.scores if kernel is None else place
             kernels.append(kernel)
@@ -163,6 +174,12 @@ class KernelCCA(Canonical):
         weights = self.canonical_weights_[view_slices(tuple(map(len, self._landmarks)))[at]]
         x = (values - self.mean_[span]) / self.scale_[span]
         return project(self.kernels_[at], x, self._landmarks[at], weights) - self._offsets[at]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        first = self.kernel[0] if isinstance(self.kernel, list | tuple) else self.kernel
+        tags.input_tags.pairwise = first == "precomputed"
+        return tags
 
 
 def _radius(centred: np.ndarray) -> float:

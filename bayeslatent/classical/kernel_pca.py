@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslatent.classical.base import Classical
 from bayeslatent.classical.preimages import preimages
-from bayeslatent.classical.spectra import choose_kernel, kernel_axes, project
+from bayeslatent.classical.spectra import choose_kernel, kernel_axes, kernel_origin, project
 from bayeslatent.kernels import Linear
 from bayeslatent.settings import check_count
 
@@ -85,8 +85,7 @@ class KernelPCA(Classical):
         given |= self.kernel_params or {}
         self.kernel_ = choose_kernel(self.kernel, {"gamma": 1 / d}, **given)
 
-        # A shift does not change the centred linear kernel, but a large one would cost its digits.
-        self._origin = x.mean(axis=0) if isinstance(self.kernel_, Linear) else np.zeros(d)
+        self._origin = kernel_origin(self.kernel_, x)
         axes = kernel_axes(self.kernel_, x - self._origin, k, self.n_landmarks, self.random_state)
         self._landmarks, self._weights, self._offset = axes.landmarks, axes.weights, axes.offset
         self.X_fit_ = None if self.kernel_ is None else x

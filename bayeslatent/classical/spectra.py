@@ -12,7 +12,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from sklearn.utils import gen_batches
 
 from bayeslatent.classical.solvers import column_signs
-from bayeslatent.kernels import Kernel, make_kernel
+from bayeslatent.kernels import Kernel, Linear, Polynomial, Sum, make_kernel
 from bayeslatent.memory import require_memory
 from bayeslatent.settings import check_count
 
@@ -46,6 +46,21 @@ def choose_kernel(kernel: Any, default_width: dict[str, float], **parameters: An
     return make_kernel(kernel, default_width=default_width, **parameters)
 
 
+def kernel_origin(kernel: Kernel | None, x: np.ndarray) -> np.ndarray:
+    """The rows' mean if a shift leaves the centred kernel matrix as it was, and otherwise zero.
+
+    Working from there keeps the digits of data that lies far from zero.
+    """
+    return x.mean(axis=0) if _ignores_shifts(kernel) else np.zeros(x.shape[1])
+
+
+def _ignores_shifts(kernel: Kernel | None) -> bool:
+    if isinstance(kernel, Sum):
+        return _ignores_shifts(kernel.left) and _ignores_shifts(kernel.right)
+    affine = isinstance(kernel, Linear) or (isinstance(kernel, Polynomial) and kernel.degree == 1)
+    return affine or getattr(kernel, "stationary", False)
+
+
 def kernel_axes(
     kernel: Kernel | None, x: np.ndarray, k: int | None, n_landmarks: int | None, random_state: Any
 ) -> KernelAxes:
@@ -57,6 +72,12 @@ def kernel_axes(
     else:
         chosen = np.random.default_rng(random_state).permutation(len(x))[:n_landmarks]
         axes = _nystrom(kernel, x, k, x[chosen])
+    lost = not axes.eigenvalues.all() or not axes.eigenvalues.size
+    if lost and 0 < 1e4 * np.ptp(x, axis=0).max() < np.abs(x[0]).max() and kernel is not None:
+        raise ValueError(
+            "The data lies so far from zero that this kernel loses its variation to rounding. "
+            "Centre the features first."
+        )
     signs = column_signs(axes.scores)
     return axes._replace(
         scores=axes.scores * signs, weights=axes.weights * signs, offset=axes.offset * signs

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -31,7 +31,7 @@ class ProbabilisticEstimator(ViewEstimator):
 
     n_components: int
     random_state: Any
-    _dimensions: ClassVar[Mapping[str, tuple[str, ...]]]
+    _dimensions: Mapping[str, tuple[str, ...]]
     _left_out_of_summary: tuple[str, ...] = ()
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
@@ -232,6 +232,10 @@ class ProbabilisticEstimator(ViewEstimator):
         if self._named_views:
             return views
         return tuple(views.values()) if len(views) > 1 else values
+
+    def __sklearn_clone__(self) -> Self:
+        # A fitted `init` is a starting value, which cloning would otherwise unfit.
+        return super().__sklearn_clone__().set_params(init=self.get_params(deep=False)["init"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -20,9 +20,22 @@ from bayeslatent.models.gplvm.columns import group_columns
 from bayeslatent.models.gplvm.model import NOISE_FLOOR, PRIOR_TEXT, is_lengthscale, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, unpack
 from bayeslatent.posterior.gplvm_axes import relevance
-from bayeslatent.posterior.gplvm_predictive import GPPredictive, TrainingPredictive
+from bayeslatent.posterior.gplvm_predictive import (
+    GPPredictive,
+    TrainingPredictive,
+    all_rows,
+    informed_rows,
+)
 from bayeslatent.posterior.labelled import flat_draws
-from bayeslatent.settings import MAP, SVI, Method, check_choice, check_count, method_settings
+from bayeslatent.settings import (
+    MAP,
+    SVI,
+    Method,
+    UnsuitableModelError,
+    check_choice,
+    check_count,
+    method_settings,
+)
 
 _PREDICTIVE_DRAWS = 24  # after NUTS, each of which is a Gaussian process of its own
 
@@ -137,28 +150,38 @@ class GPLVM(ProbabilisticEstimator):
         check_size(views.values.shape, k, self.n_inducing, settings)
         groups = np.arange(sum(sizes)) if self.standardize else np.repeat(range(len(sizes)), sizes)
         check_columns(views, reduce_rows(views.values), groups)
-        if isinstance(settings, MAP) and k >= min(views.values.shape):
-            raise ValueError(
+        if isinstance(settings, MAP) and k >= min(informed_rows(views.values).sum(), sum(sizes)):
+            raise UnsuitableModelError(
                 f"n_components={k} is too many for MAP on n_samples={len(views.values)} and "
                 f"n_features={sum(sizes)}: the scores could reproduce the data without noise. "
                 "Ask for fewer than either, or use method='svi'."
             )
-        objective = self._objective(views.values, views.schema)
+        informed = informed_rows(views.values)
+        objective = self._objective(views.values[informed], views.schema)
         for kernel in objective.kernels:
             check_kernel(kernel, k)
         cells = (views.values - objective.data.centre) / objective.data.scale
-        plan = Plan(objective, cells, k, self.n_inducing, generator, self.progress)
-        fitted = plan.run(self._starts(views, cells), settings)
-        return Result(self._keep(fitted, objective, views.schema), fitted.stats, fitted.report)
+        plan = Plan(objective, cells[informed], k, self.n_inducing, generator, self.progress)
+        fitted = plan.run(self._starts(views, cells, informed), settings)
+        draws = self._keep(fitted, objective, views.schema)
+        self.embedding_ = all_rows(self.embedding_, informed, np.zeros)
+        self.embedding_std_ = all_rows(self.embedding_std_, informed, np.ones)
+        if "scores" in draws:
+            draws["scores"] = all_rows(draws["scores"], informed, generator.standard_normal)
+        return Result(draws, fitted.stats, fitted.report)
 
     def _settings(self) -> Method:
-        check_count("n_components", self.n_components, 1)
+        if self.n_components == 0:
+            raise UnsuitableModelError(
+                "A GP-LVM needs n_components of at least 1. Without any it would be PPCA(0), or "
+                "PCCA(0, noise='isotropic') for several views, which `compare` can put beside it."
+            )
         if self.n_inducing is not None:
             check_count("n_inducing", self.n_inducing, 1)
         settings = method_settings(self.method)
         if self.prior is None:
             return settings or SVI()
-        check_choice("prior", self.prior, ("flat",), " or None")
+        check_choice("prior", self.prior, ("flat",), " or None (Prior is for the linear models)")
         if not isinstance(settings, MAP | None):
             raise ValueError("prior='flat' is maximum likelihood, so it needs method='map'.")
         return settings or MAP()
@@ -176,15 +199,13 @@ class GPLVM(ProbabilisticEstimator):
         data = group_columns(values, schema.sizes, self.standardize)
         return Objective(data, kernels, flat=self.prior is not None)
 
-    def _starts(self, views: Views, cells: np.ndarray) -> Iterator[Start]:
+    def _starts(self, views: Views, cells: np.ndarray, informed: np.ndarray) -> Iterator[Start]:
         k = int(self.n_components)
         scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
         scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
-        return (
-            automatic_starts(cells, views.schema.slices, k)
-            if scores is None
-            else iter([Start(scores)])
-        )
+        if scores is None:
+            return automatic_starts(cells[informed], views.schema.slices, k)
+        return iter([Start(scores[informed])])
 
     def _keep(self, fitted: Fitted, objective: Objective, schema: Schema) -> dict[str, np.ndarray]:
         """Set the attributes, and return the draws in the user's units."""
@@ -223,12 +244,14 @@ class GPLVM(ProbabilisticEstimator):
         each = np.array([relevance(view) for view in unpack(objective.kernels, state.log_hyper)])
         each = each.mean(axis=1) if each.ndim == 3 else each
         self.relevance_ = each if len(views) > 1 else each[0]
-        self._dimensions = dimensions  # type: ignore[misc]
+        self._dimensions = dimensions
         return draws
 
     def _states(self, draws: slice | np.ndarray) -> tuple[Objective, list[State]]:
         kernels, standardize, flat = self._model
-        data = group_columns(self._values, self.schema_.sizes, standardize)
+        data = group_columns(
+            self._values[informed_rows(self._values)], self.schema_.sizes, standardize
+        )
         objective, state = Objective(data, kernels, flat=flat), State(*self._state)
         positions = np.arange(self._n_draws)[draws]
         if self.method_ == "nuts":

@@ -22,7 +22,7 @@ from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_sc
 from bayeslatent.posterior.gplvm_axes import sort_axes
 from bayeslatent.posterior.gplvm_mapping import Mapping
 from bayeslatent.posterior.gplvm_rows import better_modes
-from bayeslatent.settings import MAP, NUTS, SVI, Method
+from bayeslatent.settings import MAP, NUTS, SVI, Method, UnsuitableModelError
 
 DEFAULT_INDUCING = 50
 _MOST_ROWS = {MAP: 4000, NUTS: 500}  # of an exact fit
@@ -44,7 +44,10 @@ class Fitted(NamedTuple):
 
 def check_kernel(kernel: Kernel, n_components: int) -> None:
     """It must be a covariance, and one that JAX can differentiate."""
-    kernel.check_covariance(n_components)
+    try:
+        kernel.check_covariance(n_components)
+    except ValueError as error:
+        raise UnsuitableModelError(str(error)) from None
     try:
         jax.eval_shape(lambda z: kernel(z), np.zeros((3, n_components), np.float32))
     except jax.errors.JAXTypeError as error:
@@ -60,13 +63,13 @@ def check_size(
     """Refuse what would exhaust the memory, or take days, before any work is done."""
     n, d = shape
     if isinstance(settings, NUTS) and n > _MOST_ROWS[NUTS]:
-        raise ValueError(
+        raise UnsuitableModelError(
             f"NUTS on a GP-LVM takes at most {_MOST_ROWS[NUTS]} rows, not {n:,}: its time grows "
             "with their cube and its memory with their square. Use method='svi', whose inducing "
             "points (n_inducing) make both linear."
         )
     if isinstance(settings, MAP) and n_inducing is None and n > _MOST_ROWS[MAP]:
-        raise ValueError(
+        raise UnsuitableModelError(
             f"An exact GP-LVM takes at most {_MOST_ROWS[MAP]:,} rows, not {n:,}: its time grows "
             "with their cube and its memory with their square. Set n_inducing, such as "
             f"n_inducing={DEFAULT_INDUCING}, for the sparse bound."

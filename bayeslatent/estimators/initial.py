@@ -23,10 +23,14 @@ def initial_scores(init: Any, views: Views, n_components: int) -> np.ndarray | N
     if init == "cca":
         if len(named) < 2:
             raise ValueError("init='cca' needs at least two views. Use init='pca'.")
-        init = bayeslatent.CCA(min(most, *views.schema.sizes)).fit(named)
+        init = bayeslatent.CCA(min(most, *views.schema.sizes), ridge=1e-3).fit(named)
     elif isinstance(init, str):
-        solver = bayeslatent.PCA if init == "pca" else bayeslatent.KernelPCA
-        return np.asarray(solver(most).fit_transform(values))
+        solver = (
+            bayeslatent.PCA(most)
+            if init == "pca"
+            else bayeslatent.KernelPCA(most, n_landmarks=max(most, 2000))
+        )
+        return np.asarray(solver.fit_transform(values))
 
     check_is_fitted(init)
     if isinstance(init, ViewEstimator) and len(init.schema_.names) == len(named) > 1:

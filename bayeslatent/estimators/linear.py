@@ -1,6 +1,6 @@
 """PCCA, PPCA and factor analysis: three doors to the one linear model."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -32,19 +32,21 @@ from bayeslatent.settings import (
     planned_draws,
 )
 
+_DIMENSIONS = {
+    "canonical_correlation": ("canonical_pair",),
+    "loadings": ("feature", "component"),
+    "intercept": ("feature",),
+    "noise_variance": ("feature",),
+    "noise_covariance": ("feature", "other_feature"),
+    "canonical_weights": ("feature", "canonical_pair"),
+}
+
 
 class LinearEstimator(ProbabilisticEstimator):
     """x = W z + mu + e, with z ~ N(0, I) and e ~ N(0, Phi). `PCCA` documents the interface."""
 
     noise: str
-    _dimensions: ClassVar = {
-        "canonical_correlation": ("canonical_pair",),
-        "loadings": ("feature", "component"),
-        "intercept": ("feature",),
-        "noise_variance": ("feature",),
-        "noise_covariance": ("feature", "other_feature"),
-        "canonical_weights": ("feature", "canonical_pair"),
-    }
+    _dimensions = _DIMENSIONS
     _left_out_of_summary = ("noise_covariance",)
 
     def __init__(

@@ -66,7 +66,8 @@ def make_kernel(
             raise ValueError(f"The kernel object holds its own parameters, so drop {list(given)}.")
         return kernel
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
-        return kernel(**given)
+        named = (name for name, kind in _NAMES.items() if kind is kernel)
+        return make_kernel(name, **given) if (name := next(named, None)) else kernel(**given)
     if callable(kernel):
         return Custom(kernel, given)
     if not isinstance(kernel, str) or kernel not in _NAMES | _KERNLAB:

@@ -19,9 +19,11 @@ _LOO_CELLS = 10**8
 
 
 def row_labels(index: pd.Index | None) -> np.ndarray | None:
-    """Labels that xarray and netCDF can hold: whole numbers, plain dates, or text."""
+    """Unique labels that xarray and netCDF can hold: whole numbers, plain dates, or text."""
     if index is None:
         return None
+    if index.has_duplicates:
+        return np.array([f"{label} ({position})" for position, label in enumerate(index)])
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
         return index.to_numpy()
     return np.array([str(label) for label in index])

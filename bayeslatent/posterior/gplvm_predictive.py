@@ -10,6 +10,20 @@ from bayeslatent.posterior.gplvm_rows import log_normal, place_rows, pool
 from bayeslatent.posterior.predictive import Moments
 
 
+def informed_rows(values: np.ndarray) -> np.ndarray:
+    """The rows that take part in a fit. An empty one would only distort the scores' density."""
+    return ~np.isnan(values).all(axis=1)
+
+
+def all_rows(
+    scores: np.ndarray, informed: np.ndarray, prior: Callable[..., np.ndarray]
+) -> np.ndarray:
+    """(..., row, component) values of the informed rows, with `prior(shape)` for the others."""
+    padded = prior((*scores.shape[:-2], len(informed), scores.shape[-1]))
+    padded[..., informed, :] = scores
+    return padded
+
+
 class GPPredictive:
     """An equal mixture of Gaussian processes, one for each of `states`.
 
@@ -57,7 +71,8 @@ class GPPredictive:
         return self._in_units(self._pool(lambda mapping: mapping.moments(scores)))
 
     def draw_scores(self, values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        return np.stack([_draw(state, generator) for state in self._states])
+        draws = np.stack([_draw(state, generator) for state in self._states])
+        return all_rows(draws, informed_rows(values), generator.standard_normal)
 
     def log_densities(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         each = self._log_densities(self._standardise(values))
@@ -83,8 +98,10 @@ class TrainingPredictive(GPPredictive):
     def _log_densities(self, cells: np.ndarray) -> list[np.ndarray]:
         generator, seen, values = np.random.default_rng(0), ~np.isnan(cells), np.nan_to_num(cells)
         return [
-            log_normal(values, seen, *mapping.moments(_draw(state, generator)))
-            for state, mapping in zip(self._states, self._mappings(), strict=True)
+            log_normal(values, seen, *mapping.moments(scores))
+            for scores, mapping in zip(
+                self.draw_scores(cells, generator), self._mappings(), strict=True
+            )
         ]
 
 

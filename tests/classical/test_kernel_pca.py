@@ -150,3 +150,12 @@ def test_a_million_rows_are_refused_exactly_and_fit_through_landmarks():
 def test_mistakes_are_named(settings, x, message):
     with pytest.raises(ValueError, match=message):
         bl.KernelPCA(**settings).fit(x)
+
+
+@pytest.mark.parametrize("kernel", ["polydot", bl.kernels.Linear() + bl.kernels.RBF()])
+def test_a_far_shift_is_harmless_where_the_centred_kernel_ignores_it(kernel):
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    near, far = (bl.KernelPCA(2, kernel=kernel).fit(rows) for rows in (x, x + 1e8))
+    np.testing.assert_allclose(far.transform(x + 1e8), near.transform(x), atol=1e-5)
+    with pytest.raises(ValueError, match="Centre the features"):
+        bl.KernelPCA(2, kernel="poly").fit(x + 1e8)

@@ -297,3 +297,25 @@ def test_oil_flow_phases_separate_in_two_dimensions(public_table):
     )
     assert oil.bound_ > 9155
     assert (train[distances.argmin(axis=1), 12] != test[:, 12]).sum() <= 10
+
+
+@pytest.mark.slow
+def test_empty_rows_change_nothing_and_get_the_prior(tmp_path):
+    x = helix(60)[1]
+    padded = np.vstack([np.full((20, x.shape[1]), np.nan), x])
+    plain, fit = (bl.GPLVM(1, n_inducing=10).fit(rows) for rows in (x, padded))
+    np.testing.assert_allclose(fit.embedding_[20:], plain.embedding_, atol=1e-6)
+    np.testing.assert_array_equal(np.c_[fit.embedding_, fit.embedding_std_][:20], [[0, 1]] * 20)
+    assert fit.score(x) == pytest.approx(plain.score(x))
+    tree = fit.to_arviz(log_likelihood=True, scores=True)
+    assert not tree["log_likelihood"]["x"][..., :20].any()
+    assert tree["posterior"]["scores"][:, :, :20].std() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.slow
+def test_select_leaves_out_what_cannot_be_a_gp_lvm():
+    x = helix(60)[1]
+    model = bl.GPLVM(n_inducing=10, init=bl.PCA(1).fit(x))
+    with pytest.warns(UserWarning, match="Left out"):
+        found = bl.select(model, x, grid={"n_components": [0, 1], "kernel": ["rbf", "tanhdot"]})
+    assert list(found.table.index) == ["n_components=1, kernel=rbf"]
