@@ -4,6 +4,7 @@ import os
 import zlib
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn import get_config
@@ -63,9 +64,13 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _label_scores(self, scores: np.ndarray, views: Views) -> Any:
         """Under `set_output`, with the matched rows' labels; scikit-learn would use X's."""
         own = getattr(self, "_sklearn_output_config", {})
-        if own.get("transform", get_config()["transform_output"]) != "pandas":
+        library = own.get("transform", get_config()["transform_output"])
+        if library == "default":
             return scores
-        return pd.DataFrame(scores, index=views.index, columns=self.get_feature_names_out())
+        columns = list(self.get_feature_names_out())
+        if library == "pandas":
+            return pd.DataFrame(scores, index=views.index, columns=columns)
+        return nw.from_numpy(scores, columns, backend=library).to_native()
 
     @property
     def _n_features_out(self) -> int:

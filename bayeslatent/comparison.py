@@ -181,5 +181,9 @@ def _combinations(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[str, Any]
             raise ValueError(f"grid[{argument!r}] must be a list of values, not {values!r}.")
     if not lists:
         raise ValueError("The grid is empty. Give one such as {'n_components': range(4)}.")
-    combinations = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
-    return {", ".join(f"{a}={v}" for a, v in chosen.items()): chosen for chosen in combinations}
+    named: dict[str, dict[str, Any]] = {}
+    for position, values in enumerate(product(*lists.values())):
+        chosen = dict(zip(lists, values, strict=True))
+        name = ", ".join(f"{argument}={value}" for argument, value in chosen.items())
+        named[f"{name} ({position})" if name in named else name] = chosen
+    return named

@@ -45,7 +45,7 @@ def path(tmp_path):
         bl.PCCA(noise="diagonal", method=bl.NUTS(draws=1000), prior=bl.Prior(scale=np.ones(18))),
         bl.PCCA(method="map", random_state=np.random.default_rng(3)),
         bl.PPCA(0, random_state=np.random.RandomState(3)),
-        bl.FactorAnalysis(init="pca"),
+        bl.FactorAnalysis(init="pca", random_state=np.random.SeedSequence(3)),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -79,6 +79,19 @@ def test_any_row_labels_can_be_saved(index, path):
     fit = bl.PCCA(noise="diagonal").fit(*(view.set_axis(index) for view in tables()))
     fit.save(path)
     assert bl.load(path).to_arviz().identical(fit.to_arviz())
+
+
+@pytest.mark.parametrize("name", ["PCA", "CCA", "KernelPCA", "KernelCCA", "PCCA", "PPCA", "GPLVM"])
+def test_files_of_format_1_still_open(name):
+    """`results.json` holds what each fit gave for its `rows` before it was saved."""
+    recorded = json.loads((SAVED / "format_1" / "results.json").read_text())
+    loaded, rows = bl.load(SAVED / "format_1" / f"{name}.nc"), recorded["rows"]
+    assert type(loaded).__name__ == name
+    found = loaded.transform(pd.DataFrame(rows, columns=list("abc")))
+    np.testing.assert_allclose(found, recorded["scores"][name], atol=1e-6)
+    if hasattr(loaded, "posterior_"):
+        assert "intercept" in loaded.to_arviz(log_likelihood=True)["posterior"]
+        assert "Prior" in str(loaded.summary())
 
 
 def test_the_file_is_arviz_data_and_records_its_origin(fit, path):

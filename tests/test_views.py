@@ -159,3 +159,24 @@ def test_the_fingerprint_ignores_order_but_not_values_or_pairing():
     assert fingerprint(HOLED[::-1, [2, 0, 1]]) == fingerprint(HOLED)
     repaired = np.column_stack([HOLED[::-1, 0], HOLED[:, 1:]])
     assert len(set(map(fingerprint, [HOLED, FULL, HOLED + 1e-9, repaired]))) == 4
+
+
+def test_an_index_that_was_reset_is_not_matched_with_one_that_was_not():
+    subset = pd.DataFrame(np.arange(20.0).reshape(10, 2)).iloc[[7, 0, 3, 9]]
+    with pytest.raises(ValueError, match="one index was reset"):
+        read_views(subset, subset.reset_index(drop=True))
+
+
+def test_named_levels_are_matched_in_any_order():
+    index = pd.MultiIndex.from_product([range(2), range(3)], names=["subject", "visit"])
+    table = pd.DataFrame({"a": np.arange(6.0)}, index)
+    np.testing.assert_array_equal(read_views(table, table.swaplevel()).values.T, [range(6)] * 2)
+    with pytest.raises(ValueError, match="level"):
+        read_views(table, table.reset_index(drop=True))
+
+
+def test_column_numbers_that_could_mean_two_things_are_refused():
+    values = np.arange(12.0).reshape(4, 3)
+    for fitted, columns in [(values, [2, 0, 1]), (pd.DataFrame(values), [1, 2, 3])]:
+        with pytest.raises(ValueError, match="are numbered"):
+            read_like(read_views(fitted).schema, pd.DataFrame(values, columns=columns), model="PCA")

@@ -53,7 +53,8 @@ class Table:
         if isinstance(source, nw.Series):
             series = nw.new_series(source.name, values[:, 0], backend=source.implementation)
             return series.to_native()
-        return values.reshape(np.shape(source))
+        values = values.reshape(np.shape(source))
+        return np.ma.masked_array(values) if isinstance(source, np.ma.MaskedArray) else values
 
 
 def listing(names: Iterable[Any], most: int = 5) -> str:
@@ -70,6 +71,8 @@ def is_default(labels: pd.Index) -> bool:
 
 def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     """Read an array, list, series or data frame; masked and null cells become NaN."""
+    if hasattr(source, "collect"):
+        raise ValueError(f"View {view!r} is a lazy table. Call its collect() first.")
     frame = _recognise(source)
     columns = index = None
     shape: tuple[int, ...] = getattr(frame, "shape", ())
@@ -120,6 +123,8 @@ def _array(source: Any, view: str, allow_vector: bool) -> Any:
     # Tables of different shapes make no array, so the first stands for a list of them.
     if isinstance(source, list | tuple) and source and np.ndim(source[0]) > 1:
         source = source[:1]
+    if isinstance(source, list | tuple) and len({np.size(row) for row in source}) > 1:
+        raise ValueError(f"The rows of view {view!r} differ in length. Fill the gaps with NaN.")
     array = check_array(
         source, dtype=None, ensure_all_finite=False, ensure_2d=False, allow_nd=True, input_name=view
     )

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Schema:
     names: tuple[str, ...]
     sizes: tuple[int, ...]
     columns: tuple[tuple[str, ...] | None, ...]
+    frames: tuple[bool, ...]  # whether a view was a pandas frame, whose column numbers are labels
 
     @property
     def slices(self) -> dict[str, slice]:
@@ -90,6 +91,7 @@ def read_views(X: Any, y: Any = None) -> Views:
         names=tuple(tables),
         sizes=tuple(table.values.shape[1] for table in tables.values()),
         columns=tuple(table.columns for table in tables.values()),
+        frames=tuple(isinstance(table.source, pd.DataFrame) for table in tables.values()),
     )
     return _stack(
         tables, schema, {name: np.arange(n) for name, n in zip(tables, schema.sizes, strict=True)}
@@ -152,13 +154,25 @@ def _column_order(table: Table, view: str, schema: Schema, model: str) -> np.nda
         raise ValueError(
             f"{'X' if view == 'x' else f'View {view!r}'} has {table.values.shape[1]} features, "
             f"but {model} is expecting {size} features as input."
+            + " For a single row, pass a table: frame.iloc[[0]] or X[[0]]."
+            * table.is_vector
         )
     if isinstance(table.source, pd.DataFrame):
         # Numbered columns that were only put in another order still say where they belong.
         numbered = pd.Index(fitted or map(str, range(size)))
         order = numbered.get_indexer(table.source.columns.map(str))
-        if (order >= 0).all():
+        moved = (order != np.arange(size)).any()
+        if (order >= 0).all() and (schema.frames[position] or not moved):
             return order
+        if (
+            given
+            and table.source.columns.dtype.kind == "i"
+            and (schema.frames[position] or (order >= 0).all())
+        ):
+            raise ValueError(
+                f"The columns of view {view!r} are numbered {listing(given)}, and at fit they ran "
+                "from 0. Put them in the order of the fit, and pass frame.to_numpy()."
+            )
     return np.arange(size)
 
 
@@ -186,9 +200,14 @@ def _match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np
     labelled = {name: table.index for name, table in tables.items() if table.index is not None}
     index = next(iter(labelled.values()), None)
     if len(labelled) > 1 and not all(map(is_default, labelled.values())):
+        labelled = _comparable(labelled)
         index = _union(labelled, tables)
         if len(labelled) == len(tables):
-            return index, {name: index.get_indexer(own) for name, own in labelled.items()}
+            everywhere = np.arange(len(index))
+            return index, {
+                n: everywhere if index.equals(own) else index.get_indexer(own)
+                for n, own in labelled.items()
+            }
         if not all(index.equals(own) for own in labelled.values()):
             raise ValueError(
                 f"View {listing(name for name in tables if name not in labelled)} has no row "
@@ -203,6 +222,29 @@ def _match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np
             "give each view as a DataFrame indexed by sample name."
         )
     return index, {name: np.arange(length) for name, length in lengths.items()}
+
+
+def _comparable(labelled: dict[str, pd.Index]) -> dict[str, pd.Index]:
+    """The labels with their levels in one order, or an error if matching them would mislead."""
+    first = next(iter(labelled.values()))
+    for name, own in labelled.items():
+        if own.nlevels != first.nlevels:
+            raise ValueError(
+                f"The row labels of view {name!r} have {own.nlevels} level(s), and the first "
+                f"view's have {first.nlevels}. Give the views the same levels."
+            )
+        if own.names != first.names and None not in own.names and {*own.names} == {*first.names}:
+            labelled = labelled | {name: own.reorder_levels(first.names)}
+    # A subset of rows beside as many rows numbered from 0: the latter have lost their labels.
+    for (name, own), (other, labels) in permutations(labelled.items(), 2):
+        numbered = is_default(own) and len(own) == len(labels) and labels.dtype.kind in "iu"
+        if numbered and labels.max() - labels.min() >= len(labels):
+            raise ValueError(
+                f"View {name!r} is numbered from 0, and view {other!r} has as many rows but "
+                "other row labels, as when one index was reset. Give both the same index, or "
+                "pass arrays to match rows by position."
+            )
+    return labelled
 
 
 def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:
@@ -235,6 +277,8 @@ def _disjoint_cure(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> s
             if other != name and own & set(map(str, labels)):
                 return f"View {name!r} looks transposed: rows must be observations, so pass its .T."
     cure = "Give the views the same labels, or pass arrays to match rows by position."
+    if len(types := {str(labels.dtype) for labels in labelled.values()}) > 1:
+        cure += f" The labels are of different types: {listing(sorted(types))}."
     if set.intersection(*columns.values()):
         cure += " They do share column names: if those are the observations, transpose them (.T)."
     return cure

@@ -30,6 +30,7 @@ class ProbabilisticEstimator(ViewEstimator):
     """A subclass supplies `_infer`, `_predictive`, `_describe` and its posterior's dimensions."""
 
     n_components: int
+    standardize: bool
     random_state: Any
     _dimensions: Mapping[str, tuple[str, ...]]
     _left_out_of_summary: tuple[str, ...] = ()
@@ -53,6 +54,8 @@ class ProbabilisticEstimator(ViewEstimator):
         """
         views = read_views(X, y if self._several_views else None)
         check_count("n_components", self.n_components, 0)
+        if self.standardize not in (True, False):
+            raise ValueError(f"standardize must be True or False, not {self.standardize!r}.")
         with serial_blas():
             result = self._infer(views, _generator(self.random_state))
         self._remember(views)
@@ -62,7 +65,7 @@ class ProbabilisticEstimator(ViewEstimator):
         self._values, self._rows = views.values, export.row_labels(views.index)
         self.posterior_ = labelled(result.draws, self._dimensions, views.schema, self._rows)
         self._stats = labelled(result.stats, dict.fromkeys(result.stats, ()), views.schema)
-        self._description, report = self._describe(), result.report
+        self._description, report = self._describe() + _absences(views), result.report
         self.report_, self.method_, self.converged_ = report, report.method, report.converged
         self.elbo_, self.elbo_se_ = report.elbo, report.elbo_se
         self.log_evidence_, self.log_evidence_se_ = report.log_evidence, report.log_evidence_se
@@ -100,7 +103,8 @@ class ProbabilisticEstimator(ViewEstimator):
         if len(names) < 2:
             raise ValueError("predict needs a model of several views. Use impute for one.")
         absent = [name for name in names if name not in views.tables]
-        target = target or (absent[0] if len(absent) == 1 else names[1])
+        default = absent[0] if len(absent) == 1 else names[1]
+        target = default if target is None else str(target)
         if target not in names:
             raise ValueError(f"target must be one of the views {listing(names)}, not {target!r}.")
         if list(views.tables) == [target]:
@@ -241,6 +245,13 @@ class ProbabilisticEstimator(ViewEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _absences(views: Views) -> str:
+    """A line on the rows that matching by label did not find in every view, if there are any."""
+    lacking = {name: len(views.values) - len(table.values) for name, table in views.tables.items()}
+    counts = ", ".join(f"{count:,} from {name!r}" for name, count in lacking.items() if count)
+    return f"\nRows absent after matching by label: {counts}." if counts else ""
 
 
 def _generator(random_state: Any) -> np.random.Generator:

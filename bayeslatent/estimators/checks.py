@@ -3,10 +3,11 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.views import Views
-from bayeslatent.settings import UnsuitableModelError
+from bayeslatent.settings import Prior, UnsuitableModelError
 
 
 def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
@@ -19,10 +20,41 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
     if (huge := ~(data.variance < 1e200)).any():
         raise ValueError(f"The values in {schema.describe(huge)} are too large. Rescale them.")
     if (constant := (np.bincount(groups, data.variance) == 0)[groups]).any():
-        raise ValueError(
+        raise UnsuitableModelError(
             f"The values in {schema.describe(constant)} are constant, so their noise variance "
             "would be zero. Drop what is constant."
         )
+
+
+def check_rows_for_components(data: Observations, n_components: int) -> None:
+    """Any n rows lie exactly in n - 1 dimensions, which would leave no noise."""
+    n_rows = int(sum(block.n_rows.sum() for block in data.blocks))
+    if n_components >= n_rows - 1:
+        raise UnsuitableModelError(
+            f"n_components={n_components} would reproduce n_samples={n_rows} rows without any "
+            f"noise. Use at most {n_rows - 2}."
+        )
+
+
+def check_cells_for_flat_full_noise(views: Views, data: Observations) -> None:
+    """A feature that is seen no more often than there are features can be predicted exactly."""
+    if (rare := data.n_observed <= len(data.n_observed)).any():
+        raise UnsuitableModelError(
+            "Under full noise the likelihood has no maximum, because "
+            f"{views.schema.describe(rare)} has no more observed cells than there are features. "
+            "Drop it, or use the default prior."
+        )
+
+
+def check_prior_labels(prior: Prior, views: Views) -> None:
+    """A prior's values go by position, so labels on them must agree with that."""
+    schema = views.schema
+    for values in (prior.location, prior.scale):
+        if isinstance(values, pd.Series) and list(map(str, values.index)) not in (
+            schema.features,
+            [column for _, column in schema.pairs],
+        ):
+            raise ValueError("The prior's labels are not the features in their order. Reindex it.")
 
 
 def check_rows_for_full_noise(views: Views, n_components: int) -> None:

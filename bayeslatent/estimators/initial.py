@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 import bayeslatent
@@ -38,10 +39,17 @@ def initial_scores(init: Any, views: Views, n_components: int) -> np.ndarray | N
         scores = init.transform(
             named if set(fitted) == set(named) else dict(zip(fitted, named.values(), strict=True))
         )
-    elif len(named) == 1:
-        scores = init.transform(views.as_given(views.schema.names[0], values))
+    elif len(named) == 1 or getattr(init, "n_features_in_", None) == views.schema.sizes[0]:
+        scores = init.transform(_first_view(init, views, values))
     else:
         scores = init.transform(values)
     if isinstance(scores, dict | tuple):
         scores = np.mean(list(scores.values()) if isinstance(scores, dict) else scores, axis=0)
     return np.asarray(scores, dtype=float)[:, :n_components]
+
+
+def _first_view(init: Any, views: Views, values: np.ndarray) -> Any:
+    """With the column names if the estimator was fitted with them."""
+    first = values[:, : views.schema.sizes[0]]
+    names = views.schema.columns[0] if hasattr(init, "feature_names_in_") else None
+    return first if names is None else pd.DataFrame(first, columns=names)

@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.blocks import reduce_rows
 from bayeslatent.data.views import Views
+from bayeslatent.estimators import checks
 from bayeslatent.estimators.base import ProbabilisticEstimator
-from bayeslatent.estimators.checks import check_columns, check_rows_for_full_noise
 from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
 from bayeslatent.inference.methods import Result
@@ -81,9 +81,13 @@ class LinearEstimator(ProbabilisticEstimator):
         )
         data = reduce_rows(views.values)
         alone = np.arange(len(data.n_observed))
-        check_columns(views, data, alone if self.standardize else structure.groups)
+        checks.check_columns(views, data, alone if self.standardize else structure.groups)
+        checks.check_rows_for_components(data, k)
+        checks.check_prior_labels(prior or Prior(), views)
         if noise == "full":
-            check_rows_for_full_noise(views, k)
+            checks.check_rows_for_full_noise(views, k)
+            if prior is None and k:
+                checks.check_cells_for_flat_full_noise(views, data)
 
         scaled = scale_prior(prior or Prior(), structure.groups, data, self.standardize)
         scores, start = initial_scores(self.init, views, k), None
@@ -185,7 +189,8 @@ class PCCA(LinearEstimator):
         By default weakly informative and scaled to the data. "flat" is maximum likelihood.
     loading_prior : {"normal"}
     init : {"auto", "pca", "cca", "kernel_pca"} or a fitted estimator
-        Whose scores start the search for the mode. "auto" tries several eigen-solutions.
+        Whose scores start the search for the mode. "auto" tries several eigen-solutions. Two
+        complete views with full noise need no search: SVI and NUTS always start from their CCA.
     standardize : bool
         Whether the isotropic structures hold after scaling each feature to unit variance. The
         other structures do not depend on scale. Results are in the data's units either way.

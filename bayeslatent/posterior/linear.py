@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import block_diag, solve_triangular
 
+from bayeslatent.data.blocks import JITTER
 from bayeslatent.data.views import view_slices
 from bayeslatent.models.starts import Estimate
 from bayeslatent.posterior.alignment import column_signs, principal_rotation, procrustes
@@ -24,6 +25,7 @@ class Describer:
 
     def __init__(self, estimate: Estimate, view_sizes: tuple[int, ...], scale: np.ndarray) -> None:
         self._views, (_, loadings, noise) = view_slices(view_sizes), estimate
+        self._null = _null_projection(estimate, self._views, scale)
         if noise.ndim == 1:
             whitened, metric = loadings / np.sqrt(noise)[:, None], loadings / scale[:, None] ** 2
         else:
@@ -42,6 +44,12 @@ class Describer:
 
     def __call__(self, raw: Draws) -> Draws:
         """`raw` holds the model's sites, with a leading axis of draws."""
+        if self._null is not None:
+            # Where a view never varies, only the jitter bounds what is regressed on it. Left in,
+            # that would swamp the weights and amplify any rounding in new rows.
+            null, rest = self._null, np.eye(len(self._null)) - self._null
+            noise = rest @ noise_of(raw) @ rest.T + null @ noise_of(raw) @ null.T
+            raw = raw | {"loadings": rest @ raw["loadings"], "noise_covariance": noise}
         noise = noise_of(raw)
         loadings = procrustes(raw["loadings"], self._target)
         draws = raw | {"loadings": loadings}
@@ -70,6 +78,18 @@ class Describer:
         left, correlations, right = np.linalg.svd(shares[0].mT @ shares[1])
         weights = np.concatenate([bases[0] @ left, bases[1] @ right.mT], axis=1)
         return np.minimum(correlations[:, :n_pairs], 1.0), weights[..., :n_pairs]
+
+
+def _null_projection(
+    estimate: Estimate, views: list[slice], scale: np.ndarray
+) -> np.ndarray | None:
+    """Under full noise, the projection on any directions in which a view does not vary."""
+    if estimate.noise.ndim == 1:
+        return None
+    total = (estimate.noise + estimate.loadings @ estimate.loadings.T) / np.outer(scale, scale)
+    spectra = (np.linalg.eigh(total[view, view]) for view in views)
+    axes = block_diag(*(vectors[:, values < 10 * JITTER] for values, vectors in spectra))
+    return scale[:, None] * (axes @ axes.T) / scale if axes.size else None
 
 
 def _regress(loadings: np.ndarray, noise: np.ndarray, view: slice) -> np.ndarray:

@@ -45,8 +45,8 @@ class Encoder:
             return {"list" if isinstance(value, list) else "tuple": [self(item) for item in value]}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self(value.get_state(legacy=False))}
-        if isinstance(value, np.random.Generator):
-            return {"generator": self(value.bit_generator.state)}
+        if isinstance(value, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence):
+            return {"generator": self(np.random.default_rng(value).bit_generator.state)}
         if callable(value):
             if value not in self.functions:
                 self.functions.append(value)

@@ -86,6 +86,12 @@ def test_rank_deficient_views_fit_and_share_nothing_extra(kind):
     np.testing.assert_allclose(
         fit.canonical_correlations_, reduced.canonical_correlations_, atol=0.02
     )
+    classical = np.abs(bl.CCA().fit(X, y).canonical_weights_)
+    np.testing.assert_allclose(
+        np.abs(fit.canonical_weights_), classical, atol=0.1 * classical.max()
+    )
+    nudged = X + 1e-3 * X.std() * np.random.default_rng(0).normal(size=X.shape)
+    np.testing.assert_allclose(fit.transform(nudged), fit.transform(X), atol=0.01)
     X, y = map(deficient, bl.datasets.make_views("full", n_components=0).views)
     assert bl.PCCA(prior="flat").fit(X, y).canonical_correlations_[0] < 0.4
 
@@ -110,6 +116,13 @@ def test_an_empty_column_is_refused_by_name():
     X, y = frames()
     with pytest.raises(ValueError, match="no observed value in column 'f2' of view 'x'"):
         bl.PCCA().fit(X.assign(f2=np.nan), y)
+
+
+def test_a_rare_column_cannot_fake_a_correlation_under_maximum_likelihood():
+    X, y = frames()
+    X.loc[5:, "f2"] = np.nan
+    with pytest.raises(ValueError, match="no maximum, because column 'f2' of view 'x'"):
+        bl.PCCA(prior="flat").fit(X, y)
 
 
 def test_empty_rows_change_nothing_and_get_the_prior():
@@ -161,6 +174,9 @@ def test_a_hundred_features_a_view_under_full_noise():
         (bl.PCCA(), (30, 40, 8), "view 'x' has 30 rows for 40 features.*diagonal"),
         (bl.PCCA(), (15, 10, 8), "'x' and 'y' share 15 rows for 18 features"),
         (bl.PCCA(), (5, 50_000, 8), "GB of memory.*diagonal"),
+        (bl.PCCA(5, noise="isotropic"), (6, 5, 5), "reproduce n_samples=6 rows.*at most 4"),
+        (bl.PCCA(standardize="False"), (50, 3, 3), "standardize must be True or False"),
+        (bl.PCCA(prior=bl.Prior(scale=pd.Series([1, 2], ["b", "a"]))), (50, 3, 3), "labels"),
         (bl.PCCA(-1), (50, 3, 3), "n_components must be a whole number"),
         (bl.PCCA(1.5), (50, 3, 3), "n_components must be a whole number"),
         (bl.PCCA(noise="ful"), (50, 3, 3), "noise must be one of"),

@@ -93,6 +93,12 @@ def test_predict_takes_either_direction_and_never_reads_the_target(fit, views):
         fit.predict(X, target="z")
 
 
+def test_views_named_by_numbers(views):
+    numbered = dict(enumerate(views))
+    fit = bl.PCCA(noise="diagonal", method="map").fit(numbered)
+    assert [fit.predict(numbered, target=view).shape[1] for view in (0, 1)] == [10, 8]
+
+
 def test_fit_transform_leaks_no_y(fit, views):
     found = bl.PCCA(noise="diagonal").fit_transform(*views)
     np.testing.assert_array_equal(found, fit.transform(views[0]))
