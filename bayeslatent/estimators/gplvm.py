@@ -107,6 +107,8 @@ class GPLVM(ProbabilisticEstimator):
     ((100, 1), array([[ 0.9, -0.4,  2. ]]))
     """
 
+    embedding_: np.ndarray
+    embedding_std_: np.ndarray
     _loose_bound = True
     _left_out_of_summary = ("scores",)
 

@@ -22,12 +22,12 @@ def invert(matrices: Array) -> tuple[Array, Array]:
     xp, size = namespace(matrices), matrices.shape[-1]
     if size == 0:
         return matrices, xp.zeros(matrices.shape[:-2])
-    if xp is np or size > _LARGEST_SWEEP:
-        root = xp.linalg.cholesky(matrices)
-        if xp is np:
-            return np.linalg.inv(matrices), 2 * log_diagonal(root)
-        identity = jnp.broadcast_to(jnp.eye(size), matrices.shape)
-        return cho_solve((root, True), identity), 2 * log_diagonal(root)
+    if xp is np:
+        return np.linalg.inv(matrices), 2 * log_diagonal(np.linalg.cholesky(matrices))
+    if size > _LARGEST_SWEEP:
+        # One at a time, because concurrent batched factorisations can deadlock JAX 0.10.
+        inverse, log_det = jax.lax.map(_invert_one, matrices.reshape(-1, size, size))
+        return inverse.reshape(matrices.shape), log_det.reshape(matrices.shape[:-2])
 
     # LAPACK spends a call on each matrix. The sweep operator (Goodnight 1979) takes the whole
     # stack at once, laid along the last axis so that it vectorises.
@@ -42,6 +42,11 @@ def invert(matrices: Array) -> tuple[Array, Array]:
     stack = jnp.moveaxis(matrices.reshape(-1, size, size), 0, -1)
     stack, log_det = jax.lax.fori_loop(0, size, sweep, (stack, jnp.zeros(stack.shape[-1])))
     return -jnp.moveaxis(stack, -1, 0).reshape(matrices.shape), log_det.reshape(matrices.shape[:-2])
+
+
+def _invert_one(matrix: Array) -> tuple[Array, Array]:
+    root = jnp.linalg.cholesky(matrix)
+    return cho_solve((root, True), np.eye(len(matrix))), 2 * log_diagonal(root)
 
 
 class Solved(NamedTuple):

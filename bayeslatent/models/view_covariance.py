@@ -62,7 +62,7 @@ class ViewCovariance(Distribution):
         super().__init__(event_shape=(n_features, n_features + n_shared), validate_args=False)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        values = jax.vmap(self._sample_one)(jax.random.split(key, int(np.prod(sample_shape))))
+        values = jax.lax.map(self._sample_one, jax.random.split(key, int(np.prod(sample_shape))))
         return values.reshape(*sample_shape, *self.event_shape)
 
     def _sample_one(self, key: Array) -> Array:
@@ -82,7 +82,7 @@ class ViewCovariance(Distribution):
 
     def log_prob(self, value: Array) -> Array:
         if value.ndim > 2:
-            return jax.vmap(self.log_prob)(value)
+            return jax.lax.map(self.log_prob, value)
         root, frame = split_view(value)
         (d, k), root = frame.shape, root / jnp.sqrt(self.level)
         widened = cholesky(root.T @ root + np.eye(d))
@@ -111,7 +111,7 @@ class _FromReal(transforms.ParameterFreeTransform):
 
     def __call__(self, x: Array) -> Array:
         if x.ndim > 2:
-            return jax.vmap(self)(x)
+            return jax.lax.map(self, x)
         square, span = split_view(x)
         root = jnp.exp(diagonal(square))[:, None] * (jnp.tril(square, -1) + np.eye(len(x)))
         return jnp.hstack([root, orthonormalise(span)[0] if span.size else span])

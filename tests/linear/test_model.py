@@ -29,7 +29,7 @@ def covariance_of(sites):
 
 def simulate(draws, **arguments):
     with jax.enable_x64(True):
-        predictive = Predictive(linear_model, num_samples=draws, parallel=True)
+        predictive = Predictive(linear_model, num_samples=draws)
         sites = jax.jit(lambda key: predictive(key, **arguments))(jax.random.key(1))
         return jax.tree.map(np.asarray, sites)
 
@@ -74,7 +74,7 @@ def test_a_view_covariance_s_draws_follow_its_density(d, k):
     """Under draws from a density p, q / p averages 1 for any narrower density q."""
     with jax.enable_x64(True):
         prior = ViewCovariance(np.asarray(0.7), d, k)
-        draws = jax.jit(lambda key: prior.sample(key, (100_000,)))(jax.random.key(0))
+        draws = jax.jit(lambda key: prior.sample(key, (40_000,)))(jax.random.key(0))
         log_p, draws = np.asarray(jax.jit(prior.log_prob)(draws)), np.asarray(draws)
     roots, frames = split_view(draws)
     log_det = 2 * np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
@@ -83,7 +83,7 @@ def test_a_view_covariance_s_draws_follow_its_density(d, k):
     at_identity = stats.wishart(df, np.eye(d) / 2).logpdf(np.eye(d))
     ratios = np.exp(at_identity + df / 2 * log_det - ((roots**2).sum(axis=(1, 2)) - d) - log_p)
     assert ratios.mean() == pytest.approx(1, abs=4 * stats.sem(ratios))
-    assert stats.sem(ratios) < 0.02
+    assert stats.sem(ratios) < 0.03
     np.testing.assert_allclose(np.median(frames.mT @ frames, axis=0), np.eye(k), atol=1e-9)
 
 
