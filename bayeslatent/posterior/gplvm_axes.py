@@ -11,7 +11,9 @@ from bayeslatent.posterior.alignment import column_signs
 
 def relevance(values: dict[str, np.ndarray]) -> np.ndarray:
     """A view's inverse lengthscales; those of a sum or product of kernels add in squares."""
-    return np.sqrt(sum(value**-2 for name, value in values.items() if is_lengthscale(name)))
+    return np.asarray(
+        np.sqrt(sum(value**-2 for name, value in values.items() if is_lengthscale(name)))
+    )
 
 
 def sort_axes(state: State, kernels: tuple[Kernel, ...]) -> State:
