@@ -23,6 +23,7 @@ _HOMES = {
     "Prior": "settings",
     "SVI": "settings",
     "compare": "comparison",
+    "from_epochs": "data.series",
     "load": "storage",
     "select": "comparison",
 }

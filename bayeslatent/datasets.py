@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from bayeslatent.settings import check_count, noise_structure
 
-__all__ = ["EEG", "Simulation", "make_eeg", "make_views"]
+__all__ = ["EEG", "Simulation", "make_autocorrelated", "make_eeg", "make_views"]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _noise_covariance(
     return block_diag(*(root @ root.T for root in roots))
 
 
-def make_eeg(sensor_noise: float = 0.0, *, random_state: Any = 0) -> EEG:
+def make_eeg(sensor_noise: float = 0.0, *, delay: int = 0, random_state: Any = 0) -> EEG:
     """Two subjects' EEG, in which a weak shared signal lies under strong private noise.
 
     The signal s is a staircase of 400 samples: -1, 0, 1, 0 for 50 samples each, twice. Subject 1
@@ -105,7 +105,11 @@ def make_eeg(sensor_noise: float = 0.0, *, random_state: Any = 0) -> EEG:
     ----------
     sensor_noise : float
         The standard deviation of normal noise added to every channel.
+    delay : int
+        Subject 2 gets the staircase, which is periodic, this many samples later than subject 1.
+        `signal` is subject 1's.
     """
+    check_count("delay", delay, 0)
     generator = np.random.default_rng(random_state)
     s = np.tile(np.repeat([-1.0, 0.0, 1.0, 0.0], 50), 2)
     a, b, c, d, e = generator.uniform(-10, 10, (5, len(s)))
@@ -113,6 +117,46 @@ def make_eeg(sensor_noise: float = 0.0, *, random_state: Any = 0) -> EEG:
     def subject(*channels: np.ndarray) -> pd.DataFrame:
         values = np.column_stack(channels)
         values += sensor_noise * generator.standard_normal(values.shape)
-        return pd.DataFrame(values, columns=[f"channel_{j + 1}" for j in range(len(channels))])
+        return _recording(values)
 
-    return EEG((subject(s + a, s - a, s - c, d), subject(s + b, s - b, e)), s)
+    late = np.roll(s, delay)
+    return EEG((subject(s + a, s - a, s - c, d), subject(late + b, late - b, e)), s)
+
+
+def make_autocorrelated(
+    shared: float = 0.0,
+    *,
+    n_samples: int = 2000,
+    view_sizes: tuple[int, int] = (8, 8),
+    coefficient: float = 0.95,
+    random_state: Any = 0,
+) -> EEG:
+    """Two subjects whose channels drift slowly, so that they look coupled even when they are not.
+
+    Each channel's own activity, and the signal, are independent stationary AR(1) series of unit
+    variance.
+
+    Parameters
+    ----------
+    shared : float
+        Every channel gets the signal times this, with a random sign. At 0 the subjects are
+        independent.
+    coefficient : float
+        The correlation of each sample with the one before.
+    """
+    check_count("n_samples", n_samples, 1)
+    if not -1 < coefficient < 1:
+        raise ValueError(f"coefficient must lie between -1 and 1, not {coefficient!r}.")
+    generator, n_channels = np.random.default_rng(random_state), sum(view_sizes)
+    series = generator.standard_normal((n_samples, 1 + n_channels))
+    series[1:] *= np.sqrt(1 - coefficient**2)
+    for t in range(1, n_samples):
+        series[t] += coefficient * series[t - 1]
+    signal = series[:, 0]
+    values = series[:, 1:] + shared * np.outer(signal, generator.choice([-1, 1], n_channels))
+    first, second = map(_recording, np.split(values, view_sizes[:1], axis=1))
+    return EEG((first, second), signal)
+
+
+def _recording(values: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(values, columns=[f"channel_{j + 1}" for j in range(values.shape[1])])

@@ -29,3 +29,19 @@ def test_the_eeg_channels_hide_the_staircase():
     for view in eeg.views:
         np.testing.assert_allclose(view.iloc[:, :2].mean(axis=1), eeg.signal, atol=1e-12)
         assert view.std().min() > 5
+
+
+def test_a_delay_moves_the_second_subjects_staircase_alone():
+    plain, late = bl.datasets.make_eeg(), bl.datasets.make_eeg(delay=25)
+    assert late.views[0].equals(plain.views[0])
+    staircase = late.views[1].iloc[:, :2].mean(axis=1)
+    np.testing.assert_allclose(staircase[25:], plain.signal[:-25], atol=1e-12)
+
+
+@pytest.mark.parametrize("shared", [0.0, 0.5])
+def test_autocorrelated_channels_have_their_stated_moments(shared):
+    eeg = bl.datasets.make_autocorrelated(shared, n_samples=40_000, coefficient=0.7)
+    values = np.hstack(eeg.views)
+    np.testing.assert_allclose(np.abs(np.cov(values.T)), np.eye(16) + shared**2, atol=0.05)
+    np.testing.assert_allclose(np.abs(eeg.signal @ values) / 40_000, shared, atol=0.04)
+    assert eeg.views[1]["channel_8"].autocorr() == pytest.approx(0.7, abs=0.02)

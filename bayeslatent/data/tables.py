@@ -31,7 +31,7 @@ class Table:
     @property
     def precision(self) -> float:
         """The relative rounding of the source's numbers: float32's if it holds nothing else."""
-        source = _recognise(self.source)
+        source = recognise(self.source)
         if isinstance(source, pd.DataFrame):
             types = set(source.dtypes)
         elif isinstance(source, nw.DataFrame):
@@ -43,7 +43,7 @@ class Table:
 
     def with_values(self, values: np.ndarray) -> Any:
         """Return `values` in the source's type and shape, under its labels."""
-        source = _recognise(self.source)
+        source = recognise(self.source)
         if isinstance(source, pd.DataFrame):
             return pd.DataFrame(values, index=source.index, columns=source.columns)
         if isinstance(source, pd.Series):
@@ -73,7 +73,7 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     """Read an array, list, series or data frame; masked and null cells become NaN."""
     if hasattr(source, "collect"):
         raise ValueError(f"View {view!r} is a lazy table. Call its collect() first.")
-    frame = _recognise(source)
+    frame = recognise(source)
     columns = index = None
     shape: tuple[int, ...] = getattr(frame, "shape", ())
     if len(shape) == 2 and 0 in shape:
@@ -110,7 +110,7 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     return Table(source, values, columns, index, not (suspect and np.isnan(values).any()))
 
 
-def _recognise(source: Any) -> Any:
+def recognise(source: Any) -> Any:
     """Wrap the frames and series of libraries other than pandas in their common interface."""
     if isinstance(source, pd.DataFrame | pd.Series):
         return source

@@ -110,6 +110,52 @@ def read_like(schema: Schema, X: Any, y: Any = None, *, model: str) -> Views:
     return _stack(tables, schema, orders)
 
 
+def locate(views: Views, labels: pd.Index | None, length: int, subject: str) -> np.ndarray:
+    """For each matched row, its position in a column of `length` values that describes the rows.
+
+    The column is matched as another view would be, but it may have more rows and not fewer.
+    """
+    index, everywhere = views.index, np.arange(len(views.values))
+    if labels is None or index is None or (is_default(labels) and is_default(index)):
+        if not all(np.array_equal(rows, everywhere) for rows, _ in views.cells.values()):
+            raise ValueError(
+                f"{subject} has no row labels, and the views list their rows differently. Give it "
+                "as a pandas object with the views' labels."
+            )
+        if length != len(everywhere):
+            raise ValueError(
+                f"{subject} has {length} rows, but the views have {len(everywhere)}. Give one "
+                "value for each row, or label the rows of both to match them by label."
+            )
+        return everywhere
+    labels = _levels_like(labels, index)
+    if labels.equals(index):
+        return everywhere
+    cure = "Give it the views' index, or pass arrays to match rows by position."
+    if labels.nlevels != index.nlevels:
+        raise ValueError(
+            f"{subject} has {labels.nlevels} level(s) of row labels, and the views have "
+            f"{index.nlevels}. {cure}"
+        )
+    if _was_reset(labels, index) or _was_reset(index, labels):
+        raise ValueError(
+            f"{subject} has as many rows as the views but other row labels, as when one index was "
+            f"reset. {cure}"
+        )
+    if labels.has_duplicates:
+        repeated = labels[labels.duplicated()].unique()
+        raise ValueError(f"{subject} has duplicate row labels ({listing(repeated)}). {cure}")
+    positions = labels.get_indexer(index)
+    if (positions < 0).all():
+        raise ValueError(f"{subject} shares no row labels with the views. {cure}")
+    if (positions < 0).any():
+        raise ValueError(
+            f"{subject} lacks the rows {listing(index[positions < 0])}. Add them, or drop them "
+            "from the views."
+        )
+    return positions
+
+
 def fingerprint(values: np.ndarray) -> str:
     """A hash of the observed cells that the order of rows, columns and views does not change."""
     observed = ~np.isnan(values)
@@ -233,18 +279,27 @@ def _comparable(labelled: dict[str, pd.Index]) -> dict[str, pd.Index]:
                 f"The row labels of view {name!r} have {own.nlevels} level(s), and the first "
                 f"view's have {first.nlevels}. Give the views the same levels."
             )
-        if own.names != first.names and None not in own.names and {*own.names} == {*first.names}:
-            labelled = labelled | {name: own.reorder_levels(first.names)}
-    # A subset of rows beside as many rows numbered from 0: the latter have lost their labels.
+    labelled = {name: _levels_like(own, first) for name, own in labelled.items()}
     for (name, own), (other, labels) in permutations(labelled.items(), 2):
-        numbered = is_default(own) and len(own) == len(labels) and labels.dtype.kind in "iu"
-        if numbered and labels.max() - labels.min() >= len(labels):
+        if _was_reset(own, labels):
             raise ValueError(
                 f"View {name!r} is numbered from 0, and view {other!r} has as many rows but "
                 "other row labels, as when one index was reset. Give both the same index, or "
                 "pass arrays to match rows by position."
             )
     return labelled
+
+
+def _levels_like(own: pd.Index, other: pd.Index) -> pd.Index:
+    if own.names != other.names and None not in own.names and {*own.names} == {*other.names}:
+        return own.reorder_levels(other.names)
+    return own
+
+
+def _was_reset(own: pd.Index, other: pd.Index) -> bool:
+    """Whether `own` is numbered from 0 beside as many rows picked from a larger table."""
+    numbered = is_default(own) and len(own) == len(other) and other.dtype.kind in "iu"
+    return numbered and other.max() - other.min() >= len(other)
 
 
 def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:
