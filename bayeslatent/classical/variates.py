@@ -96,13 +96,15 @@ class _Variates:
 
         One view gives one array, `X` with `y` a pair, and a mapping of views a dictionary.
         """
-        views = self._read_new(X, y)
+        return self._transform(self._read_new(X, y), is_mapping(X))
+
+    def _transform(self: Any, views: Views, named: bool) -> Any:
         labels = None if views.index is None else pd.DataFrame(index=views.index)
         found = {
             view: _Labeller.transform(self, labels, self._variates(view, views.view(view)))
             for view in views.tables
         }
-        if is_mapping(X):
+        if named:
             return found
         return tuple(found.values()) if len(found) > 1 else found.popitem()[1]
 
@@ -118,7 +120,9 @@ class Canonical(_Variates, Classical):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The correlation of the variates on these rows, averaged over pairs and pairs of views."""
-        views: Views = self._read_new(X, y)
+        return self._score(self._read_new(X, y))
+
+    def _score(self, views: Views) -> float:
         if len(views.tables) < 2 or len(views.values) < 2:
             raise ValueError("A correlation needs at least two views and two rows.")
         variates = [self._variates(view, views.view(view)) for view in views.tables]
