@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick lint bench
 
 demo: $(VENV)/.runtime
 	$(BIN)/bayeslatent compare
@@ -18,8 +18,12 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# WORK="A G" reruns only those rows of docs/performance.md, and WORK=--small is a trial run.
+bench: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.peers $(WORK)
+
 $(VENV)/.runtime: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

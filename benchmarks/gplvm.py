@@ -1,23 +1,16 @@
 """The GP-LVM's figures in docs/gplvm.md. BAYESLATENT_DATA names the folder of public data sets.
 
-    python benchmarks/gplvm.py [study ...] [--gpy PYTHON] [--gpflow PYTHON]
-
-The peers need environments of their own, so name their interpreters. Run `speed` on an otherwise
-idle machine.
+python -m benchmarks.gplvm [study ...]
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 from scipy import linalg, stats
 from scipy.spatial import KDTree
 
 import bayeslatent as bl
+from benchmarks.workloads import public_table, workload_c
 
 SEEDS = range(5)
 CURVES = {
@@ -27,14 +20,6 @@ CURVES = {
 }
 
 
-def data_file(name):
-    return Path(os.environ["BAYESLATENT_DATA"]) / f"{name}.csv"
-
-
-def table(name):
-    return np.loadtxt(data_file(name), delimiter=",", skiprows=1)
-
-
 def errors(scores, labels, new=None, new_labels=None):
     """Of the nearest neighbour's label: for new rows, or else leaving each row out."""
     if new is None:
@@ -42,31 +27,20 @@ def errors(scores, labels, new=None, new_labels=None):
     return int((labels[KDTree(scores).query(new)[1]] != new_labels).sum())
 
 
-def speed(peers):
-    """Whole fits to oil flow, each in a new process, with errors in the top two dimensions."""
-    runs = [("bayeslatent", "bayesian", seed) for seed in SEEDS]
-    runs += [("GPflow", "bayesian", 0), ("GPy", "bayesian", 0)]
-    runs += [("bayeslatent", "exact", 0), ("GPy", "exact", 0)]
-    pythons, script = (
-        peers | {"bayeslatent": sys.executable},
-        Path(__file__).parent / "gplvm_fits.py",
-    )
-    for library, kind, seed in runs:
-        if pythons[library]:
-            command = [pythons[library], script, library, kind, data_file("oil_train"), str(seed)]
-            output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            seconds, bound, scores = json.loads(output.splitlines()[-1])
-            wrong = errors(np.array(scores), table("oil_train")[:, 12])
-            print(
-                f"{library} {kind}, seed {seed}: {seconds:.1f} s, bound {bound:.0f}, {wrong} errors"
-            )
+def oil_flow():
+    """Fits to oil flow's training rows, with errors in the top two dimensions."""
+    x, labels = workload_c()
+    models = {
+        f"Bayesian, seed {seed}": bl.GPLVM(10, n_inducing=50, random_state=seed) for seed in SEEDS
+    }
+    for name, model in (models | {"exact MAP": bl.GPLVM(2, method="map")}).items():
+        fit = model.fit(x - x.mean(axis=0))
+        print(f"{name}: bound {fit.bound_:.0f}, {errors(fit.embedding_[:, :2], labels)} errors")
 
 
-def new_rows(_):
+def new_rows():
     """The oil-flow test set: neighbours in the top two dimensions, and 30% of its cells hidden."""
-    (x, labels), (new, new_labels) = (
-        (t[:, :12], t[:, 12]) for t in map(table, ("oil_train", "oil_test"))
-    )
+    (x, labels), (new, new_labels) = workload_c(), workload_c("oil_test")
     linear = [bl.PPCA(k, method="map").fit(x) for k in range(1, 12)]
     for seed in SEEDS:
         fit = bl.GPLVM(10, n_inducing=50, random_state=seed).fit(x)
@@ -85,9 +59,9 @@ def new_rows(_):
         )
 
 
-def dual_ppca(_):
+def dual_ppca():
     """The linear kernel on oil flow's first 200 rows, against the closed form."""
-    x = table("oil_train")[:200, :12]
+    x = workload_c()[0][:200]
     (n, d), (left, singular, _) = x.shape, np.linalg.svd(x - x.mean(axis=0))
     eigenvalues = singular**2 / d
     log_det = np.log(eigenvalues[:2]).sum() + (n - 2) * np.log(eigenvalues[2:].sum() / (n - 2))
@@ -100,9 +74,9 @@ def dual_ppca(_):
         )
 
 
-def evidence(_):
+def evidence():
     """ELBOs beside the best linear model's, on a curve and on linear Gaussian data."""
-    sets = {"helix": table("helix")}
+    sets = {"helix": public_table("helix")}
     for seed in range(3):
         settings = {"view_sizes": (8,), "random_state": seed}
         sets[f"linear, seed {seed}"] = bl.datasets.make_views("isotropic", **settings).complete
@@ -112,7 +86,7 @@ def evidence(_):
         print(f"{name}: " + ", ".join(f"{model} {e:.0f}" for model, e in ranking["elbo"].items()))
 
 
-def views(_):
+def views():
     """The least rank correlation with a signal, of 300 rows with noise sd 0.05, over the seeds."""
     for name, curve in CURVES.items():
         found = []
@@ -129,15 +103,12 @@ def views(_):
 
 
 def main():
-    studies = {study.__name__: study for study in (dual_ppca, new_rows, evidence, views, speed)}
+    studies = {study.__name__: study for study in (oil_flow, dual_ppca, new_rows, evidence, views)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies), help=", ".join(studies))
-    parser.add_argument("--gpy")
-    parser.add_argument("--gpflow")
-    options = parser.parse_args()
-    for name in options.studies:
+    for name in parser.parse_args().studies:
         print(f"\n{studies[name].__doc__}")
-        studies[name]({"GPy": options.gpy, "GPflow": options.gpflow})
+        studies[name]()
 
 
 if __name__ == "__main__":
