@@ -23,8 +23,10 @@ _HOMES = {
     "Prior": "settings",
     "SVI": "settings",
     "compare": "comparison",
+    "cross_validate": "validation",
     "from_epochs": "data.series",
     "load": "storage",
+    "permutation_test": "permutation",
     "select": "comparison",
 }
 _SUBPACKAGES = ("datasets", "inference", "kernels", "models")

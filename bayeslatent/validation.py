@@ -1,0 +1,235 @@
+"""How well a model predicts cells that were hidden from it, beside simple baselines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from bayeslatent.classical.baselines import column_means, ridge
+from bayeslatent.data.covariates import match_column, read_covariates, split_columns
+from bayeslatent.data.series import read_groups
+from bayeslatent.data.views import Schema, Views, read_views
+from bayeslatent.estimators.gplvm import GPLVM
+from bayeslatent.settings import check_choice, check_count
+
+HIDE = ("cells", "views", "groups")
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """One fit: the rows that it sees, and (row, feature) masks that are each predicted in turn."""
+
+    training: np.ndarray
+    hidden: list[np.ndarray]
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    hide: str = "cells",
+    view: str | None = None,
+    covariates: Any = None,
+    groups: Any = None,
+    n_folds: int = 5,
+    probability: float = 0.9,
+    baselines: bool = True,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Refit a probabilistic estimator with part of the data hidden, and score its predictions.
+
+    Parameters
+    ----------
+    hide : "cells", "views" or "groups"
+        What a fold lacks: scattered cells; one view in some rows, which stay in the fit; or all the
+        rows of some groups. In those rows each view is then predicted from the others, or if there
+        is one view, scattered cells from the rest.
+    view : str, optional
+        Hide and score only this view. By default each view in turn.
+    covariates, groups : optional
+        As for `fit`, which gets the covariates if it takes any, and the groups if it has lags.
+    probability : float
+        Of the central normal intervals whose coverage is reported.
+    baselines : bool
+        Whether to add the rows "column mean" and "ridge" to the row "model".
+    random_state
+        The same seed hides the same cells of the same views from any estimator.
+
+    Returns
+    -------
+    DataFrame
+        Over the hidden cells, in the data's units: `rmse`; `q2`, one minus the squared error over
+        the squared deviation from the column means; `log_density` per cell, with
+        `log_density_se`; and `coverage`.
+    """
+    if not hasattr(estimator, "impute"):
+        raise ValueError(
+            f"{type(estimator).__name__} cannot predict hidden cells. Use a probabilistic "
+            "estimator, such as PPCA or PCCA."
+        )
+    check_choice("hide", hide, HIDE)
+    check_count("n_folds", n_folds, 2)
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must lie between 0 and 1, not {probability!r}.")
+    if hide == "groups" and groups is None:
+        raise ValueError("hide='groups' needs groups, with a label for each row.")
+    views = read_views(X, y if _takes_as_view(estimator, y) else None)
+    if view is not None:
+        check_choice("view", view := str(view), views.schema.names)
+    values, codes = views.values, read_groups(groups, views)
+    design = read_covariates(covariates, views)[1]
+    known = _known(estimator, views, covariates, None if groups is None else codes)
+    spans = [span for name, span in views.schema.slices.items() if view in (None, name)]
+
+    names = ["model", "column mean", "ridge"] if baselines else ["model"]
+    # For each method and row: the sums of squared errors, of cells covered and of log densities.
+    sums, scored = np.zeros((len(names), 3, len(values))), np.zeros(values.shape, bool)
+    width = stats.norm.ppf(0.5 + probability / 2)
+    for fold in _folds(hide, views, spans, codes, n_folds, np.random.default_rng(random_state)):
+        rows = fold.training
+        seen = np.where(np.any(fold.hidden, axis=0), np.nan, values)[rows]
+        fit = clone(estimator).fit(_frames(seen, views.schema), **_of_rows(known, rows))
+        for hidden in fold.hidden:
+            shown, scored = np.where(hidden, np.nan, values), scored | hidden
+            # Without lags the rows are independent, so those that lose nothing add nothing.
+            asked = ~rows if hide == "groups" else hidden.any(axis=1) | _is_serial(estimator)
+            mean, sd, density = _predict(fit, views, shown, asked, known)
+            predictions = [(mean, sd)]
+            if baselines:
+                targets = [span for span in spans if hidden[:, span].any()]
+                predictions += [column_means(shown, rows), ridge(shown, rows, design, targets)]
+            for method, (mean, sd) in enumerate(predictions):
+                errors, sd = (values - mean)[hidden], sd[hidden]
+                cells = errors**2, np.abs(errors) <= width * sd, stats.norm.logpdf(errors, 0, sd)
+                found = [np.bincount(hidden.nonzero()[0], own, len(values)) for own in cells]
+                sums[method] += found if method else [*found[:2], density]
+
+    units = codes if hide == "groups" else np.arange(len(values))
+    spread = np.sum((values - np.nanmean(values, axis=0))[scored] ** 2)
+    table = [_measures(own, np.count_nonzero(scored, axis=1), units, spread) for own in sums]
+    return pd.DataFrame(table, index=pd.Index(names, name="method"))
+
+
+def _takes_as_view(estimator: Any, y: Any) -> bool:
+    return len(np.shape(y)) == 2 if isinstance(estimator, GPLVM) else hasattr(estimator, "predict")
+
+
+def _is_serial(estimator: Any) -> bool:
+    return any(getattr(estimator, name, None) is not None for name in ("ar_order", "lags"))
+
+
+def _known(estimator: Any, views: Views, covariates: Any, groups: Any) -> dict[str, Any]:
+    """The keywords that the estimator uses, in the order of the matched rows and without labels."""
+    known = {}
+    if covariates is not None and has_fit_parameter(estimator, "covariates"):
+        columns = split_columns(covariates, "covariates").items()
+        known["covariates"] = pd.DataFrame(
+            {name: match_column(column, views, name).array for name, column in columns}
+        )
+    if groups is not None and _is_serial(estimator):
+        known["groups"] = groups
+    return known
+
+
+def _of_rows(known: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+    return {
+        name: own[rows].reset_index(drop=True) if name == "covariates" else own[rows]
+        for name, own in known.items()
+    }
+
+
+def _frames(values: np.ndarray, schema: Schema) -> dict[str, pd.DataFrame]:
+    return {
+        name: pd.DataFrame(values[:, span], columns=columns)
+        for (name, span), columns in zip(schema.slices.items(), schema.columns, strict=True)
+    }
+
+
+def _predict(
+    fit: Any, views: Views, shown: np.ndarray, asked: np.ndarray, known: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In the rows `asked`: each cell's mean and sd, and the log density of the hidden cells."""
+    whole, part = (_frames(values[asked], views.schema) for values in (views.values, shown))
+    keywords, density = _of_rows(known, asked), np.zeros(len(shown))
+    mean, sd = np.full((2, *shown.shape), np.nan)
+    mean[asked], sd[asked] = (
+        np.hstack(list(own.values())) for own in fit.impute(part, return_std=True, **keywords)
+    )
+    density[asked] = fit.score_samples(whole, **keywords) - fit.score_samples(part, **keywords)
+    return mean, sd, density
+
+
+def _measures(
+    sums: np.ndarray, counts: np.ndarray, units: np.ndarray, spread: float
+) -> dict[str, float]:
+    """A row of the table. The standard error takes the rows or groups in `units` as independent."""
+    total = counts.sum()
+    square, coverage, density = sums.sum(axis=1) / total
+    deviations = np.bincount(units, sums[2] - density * counts)
+    n_units = np.count_nonzero(np.bincount(units, counts))
+    return {
+        "rmse": np.sqrt(square),
+        "q2": 1 - square * total / spread,
+        "log_density": density,
+        "log_density_se": np.sqrt(deviations @ deviations * n_units / (n_units - 1)) / total,
+        "coverage": coverage,
+    }
+
+
+def _folds(
+    hide: str,
+    views: Views,
+    spans: list[slice],
+    groups: np.ndarray,
+    n_folds: int,
+    generator: np.random.Generator,
+) -> Iterator[_Fold]:
+    """Folds that between them hide every observed cell in `spans` that can be predicted, once."""
+    observed, several = ~np.isnan(views.values), len(views.schema.names) > 1
+    if hide == "views" and not several:
+        raise ValueError("hide='views' needs several views. For one, use hide='cells'.")
+    if (scarce := observed.sum(axis=0) < 4).any():
+        raise ValueError(
+            f"There are fewer than 4 observed cells in {views.schema.describe(scarce)}, which is "
+            "too few to hide any. Drop the column."
+        )
+    by_view = [np.zeros_like(observed) for _ in spans]
+    for cells, span in zip(by_view, spans, strict=True):
+        cells[:, span] = observed[:, span]
+
+    if hide == "views" or (hide == "groups" and several):
+        # A row that has no other view would have nothing to be predicted from.
+        parts = [own & (observed & ~own).any(axis=1, keepdims=True) for own in by_view]
+        if max(part.any(axis=1).sum() for part in parts) < 2:
+            raise ValueError("Fewer than 2 rows have both the hidden view and another one.")
+    else:
+        dealt = _deal(np.any(by_view, axis=0), n_folds, generator)
+        parts = [dealt == k for k in range(n_folds)]
+
+    if hide == "groups":
+        n_groups = int(groups.max()) + 1
+        check_count("n_folds", n_folds, 2, n_groups, f"there are {n_groups} group(s)")
+        fold_of = _deal(np.ones((n_groups, 1), bool), n_folds, generator)[groups]
+        for k in range(n_folds):
+            if hidden := [mask for part in parts if (mask := part & (fold_of == k)).any()]:
+                yield _Fold(fold_of[:, 0] != k, hidden)
+        return
+    for part in parts:
+        masks = [part]
+        if hide == "views":
+            fold_of = _deal(part.any(axis=1, keepdims=True), n_folds, generator)
+            masks = [part & (fold_of == k) for k in range(n_folds)]
+        yield from (_Fold(np.ones(len(observed), bool), [mask]) for mask in masks if mask.any())
+
+
+def _deal(eligible: np.ndarray, n_folds: int, generator: np.random.Generator) -> np.ndarray:
+    """A fold for each eligible cell, dealt evenly within each column, and -1 for the others."""
+    ranks = np.where(eligible, generator.random(eligible.shape), 1).argsort(axis=0).argsort(axis=0)
+    first = generator.integers(n_folds, size=eligible.shape[1])
+    return np.where(eligible, (ranks + first) % n_folds, -1)
