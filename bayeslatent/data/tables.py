@@ -1,5 +1,6 @@
 """One table of the user's, read as float64 and written back in its own type."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -26,12 +27,12 @@ class Table:
 
     @property
     def is_vector(self) -> bool:
-        return self.values.shape[1] == 1 and np.asarray(self.source).ndim == 1
+        return self.values.shape[1] == 1 and len(np.shape(self.source)) == 1
 
     @property
     def precision(self) -> float:
         """The relative rounding of the source's numbers: float32's if it holds nothing else."""
-        source = recognise(self.source)
+        source = recognise(self.source.X if is_anndata(self.source) else self.source)
         if isinstance(source, pd.DataFrame):
             types = set(source.dtypes)
         elif isinstance(source, nw.DataFrame):
@@ -43,6 +44,10 @@ class Table:
 
     def with_values(self, values: np.ndarray) -> Any:
         """Return `values` in the source's type and shape, under its labels."""
+        if is_anndata(self.source):
+            filled = self.source.to_memory(copy=True)
+            filled.X = values
+            return filled
         source = recognise(self.source)
         if isinstance(source, pd.DataFrame):
             return pd.DataFrame(values, index=source.index, columns=source.columns)
@@ -69,11 +74,25 @@ def is_default(labels: pd.Index) -> bool:
     return labels.equals(pd.RangeIndex(len(labels)))
 
 
+def is_anndata(source: Any) -> bool:
+    """The optional packages are never imported here: whoever holds their objects has done so."""
+    return isinstance(source, getattr(sys.modules.get("anndata"), "AnnData", ()))
+
+
+def is_mudata(source: Any) -> bool:
+    return isinstance(source, getattr(sys.modules.get("mudata"), "MuData", ()))
+
+
 def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
-    """Read an array, list, series or data frame; masked and null cells become NaN."""
+    """Read an array, list, series, data frame or AnnData; masked and null cells become NaN."""
     if hasattr(source, "collect"):
         raise ValueError(f"View {view!r} is a lazy table. Call its collect() first.")
-    frame = recognise(source)
+    if is_mudata(source):
+        raise ValueError(
+            f"View {view!r} is a MuData, which holds several views. Pass it alone as X, or pick "
+            "one modality, as in data['rna']."
+        )
+    frame = _annotated(source, view) if is_anndata(source) else recognise(source)
     columns = index = None
     shape: tuple[int, ...] = getattr(frame, "shape", ())
     if len(shape) == 2 and 0 in shape:
@@ -115,6 +134,13 @@ def recognise(source: Any) -> Any:
     if isinstance(source, pd.DataFrame | pd.Series):
         return source
     return nw.from_native(source, eager_only=True, allow_series=True, pass_through=True)
+
+
+def _annotated(source: Any, view: str) -> pd.DataFrame:
+    """An AnnData's X under its names. What a sparse X does not store is zero, not missing."""
+    if source.X is None:
+        raise ValueError(f"View {view!r} has no X. Pass a layer, as in data.to_df('counts').")
+    return (source.to_memory() if source.isbacked else source).to_df()
 
 
 def _array(source: Any, view: str, allow_vector: bool) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from bayeslatent.data.tables import Table, is_default, listing, read_table
+from bayeslatent.data.tables import Table, is_default, is_mudata, listing, read_table
 
 
 def view_slices(sizes: tuple[int, ...]) -> list[slice]:
@@ -78,10 +78,19 @@ class Views:
             return values[:, self.schema.slices[name]]
         return self.tables[name].with_values(values[np.ix_(*self.cells[name])])
 
+    def as_container(self, X: Any, values: np.ndarray) -> Any:
+        """Cut an array shaped like `values` into the named views `X`: a dictionary or a MuData."""
+        if not is_mudata(X):
+            return {name: self.as_given(str(name), values) for name in X}
+        filled = X.copy()
+        for name, modality in filled.mod.items():
+            modality.X = values[np.ix_(*self.cells[name])]
+        return filled
+
 
 def is_mapping(X: Any) -> bool:
     """Whether `X` holds named views. One of SciPy's sparse formats is a dictionary too."""
-    return isinstance(X, Mapping) and not issparse(X)
+    return is_mudata(X) or (isinstance(X, Mapping) and not issparse(X))
 
 
 def read_views(X: Any, y: Any = None) -> Views:
@@ -93,9 +102,8 @@ def read_views(X: Any, y: Any = None) -> Views:
         columns=tuple(table.columns for table in tables.values()),
         frames=tuple(isinstance(table.source, pd.DataFrame) for table in tables.values()),
     )
-    return _stack(
-        tables, schema, {name: np.arange(n) for name, n in zip(tables, schema.sizes, strict=True)}
-    )
+    orders = {name: np.arange(n) for name, n in zip(tables, schema.sizes, strict=True)}
+    return _stack(X, tables, schema, orders)
 
 
 def read_like(schema: Schema, X: Any, y: Any = None, *, model: str) -> Views:
@@ -107,7 +115,7 @@ def read_like(schema: Schema, X: Any, y: Any = None, *, model: str) -> Views:
         )
     tables = {name: tables[name] for name in schema.names if name in tables}
     orders = {name: _column_order(table, name, schema, model) for name, table in tables.items()}
-    return _stack(tables, schema, orders)
+    return _stack(X, tables, schema, orders)
 
 
 def locate(views: Views, labels: pd.Index | None, length: int, subject: str) -> np.ndarray:
@@ -169,7 +177,7 @@ def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
     if is_mapping(X):
         if y is not None:
             raise ValueError("X is a mapping of views, so put y in it under a name of its own.")
-        sources = {str(name): source for name, source in X.items()}
+        sources = {str(name): source for name, source in (X.mod if is_mudata(X) else X).items()}
     else:
         sources = dict(zip(names, (X, y), strict=False))
     tables = {
@@ -222,8 +230,18 @@ def _column_order(table: Table, view: str, schema: Schema, model: str) -> np.nda
     return np.arange(size)
 
 
-def _stack(tables: dict[str, Table], schema: Schema, orders: dict[str, np.ndarray]) -> Views:
+def _stack(
+    X: Any, tables: dict[str, Table], schema: Schema, orders: dict[str, np.ndarray]
+) -> Views:
     index, rows = _match_rows(tables)
+    if is_mudata(X) and index is not None and not index.equals(X.obs_names):
+        # Results are stored in its obsm by position, so they follow its own order.
+        if len(index) != len(X.obs_names) or not index.isin(X.obs_names).all():
+            raise ValueError(
+                "The MuData's rows are not those of its modalities. Call its update()."
+            )
+        moved = X.obs_names.get_indexer(index)
+        index, rows = X.obs_names, {name: moved[own] for name, own in rows.items()}
     n_rows = len(index) if index is not None else len(next(iter(rows.values())))
     values = np.empty((n_rows, sum(schema.sizes)))
     cells = {}

@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import bayeslatent as bl
+from bayeslatent.data.covariates import read_covariates
+from bayeslatent.data.views import read_like, read_views
+
+anndata, mudata = pytest.importorskip("anndata"), pytest.importorskip("mudata")
+pytestmark = pytest.mark.filterwarnings("ignore::Warning:mudata")
+
+CELLS = [f"cell{i}" for i in range(12)]
+RNA = pd.DataFrame(np.random.default_rng(0).poisson(1.0, (12, 3)), CELLS, ["g1", "g2", "g3"])
+PROTEIN = pd.DataFrame(np.random.default_rng(1).normal(size=(12, 2)), CELLS, ["p1", "p2"])
+
+
+def annotated(frame, store=np.array):
+    obs = pd.DataFrame({"batch": pd.Categorical(frame.index.str.len())}, frame.index)
+    return anndata.AnnData(store(frame.to_numpy()), obs, pd.DataFrame(index=frame.columns))
+
+
+def dense(data):
+    return data.to_df().to_numpy()
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_matrix, sparse.csc_array])
+def test_an_anndata_is_a_labelled_view_and_comes_back_as_a_copy(store):
+    data = annotated(RNA, store)
+    for given in data, data[2:, ::-1]:
+        views = read_like(read_views(RNA).schema, given, model="PPCA")
+        assert_array_equal(views.values, RNA.loc[views.index])
+        before, filled = dense(given).copy(), views.as_given("x", views.values + 0.5)
+        assert_array_equal(filled.X, before + 0.5)
+        assert filled.obs.equals(given.obs)
+        assert_array_equal(dense(given), before)
+    assert_array_equal(dense(data), RNA)
+
+
+def test_a_backed_file_is_read(tmp_path):
+    annotated(RNA, sparse.csr_matrix).write_h5ad(tmp_path / "rna.h5ad")
+    data = anndata.read_h5ad(tmp_path / "rna.h5ad", backed="r")
+    views = read_views(data)
+    assert_array_equal(views.as_given("x", views.values + 0.5).X, RNA + 0.5)
+    data.file.close()
+
+
+def test_a_mudata_is_matched_by_name_in_its_own_order_and_comes_back_as_a_copy():
+    data = mudata.MuData({"rna": annotated(RNA[2:]), "protein": annotated(PROTEIN[:9][::-1])})
+    data = data[CELLS].copy()
+    views = read_views(data)
+    assert views.schema.features[2:4] == ["rna:g3", "protein:p1"]
+    assert list(views.index) == list(data.obs_names) == CELLS
+    assert_array_equal(views.values, pd.concat([RNA[2:], PROTEIN[:9]], axis=1).loc[CELLS])
+    filled = views.as_container(data, views.values + 0.5)
+    assert isinstance(filled, mudata.MuData)
+    for name in data.mod:
+        assert_array_equal(filled[name].X, data[name].X + 0.5)
+
+
+def test_estimators_take_them_with_covariates_from_obs():
+    rna, protein = annotated(RNA, sparse.csr_matrix), annotated(PROTEIN[::-1])
+    data = mudata.MuData({"rna": rna, "protein": protein})
+    assert read_covariates(rna.obs, read_views(data))[0].terms == ("batch[6]",)
+    expected = bl.CCA().fit(RNA, PROTEIN, covariates=rna.obs).transform(RNA, covariates=rna.obs)
+    found = bl.CCA().fit_transform(data, covariates=protein.obs)
+    assert_allclose(found["rna"], expected)
+    assert_allclose(bl.PCA().fit_transform(rna), bl.PCA().fit_transform(RNA))
+    assert read_views(annotated(RNA.astype("float32"))).tables["x"].precision > 1e-8
+    assert not read_views(rna, protein[:, :1]).tables["y"].is_vector
+
+
+def test_refusals():
+    data = mudata.MuData({"rna": annotated(RNA)})
+    with pytest.raises(ValueError, match="View 'y' is a MuData"):
+        read_views(RNA, data)
+    with pytest.raises(ValueError, match="View 'x' has no X"):
+        read_views(anndata.AnnData(obs=RNA))
+    data.mod["rna"] = annotated(RNA[3:])
+    with pytest.raises(ValueError, match=r"Call its update\(\)"):
+        read_views(data)
+
+
+def test_other_input_imports_neither_package():
+    program = """
+import sys, numpy as np, bayeslatent as bl
+x, y = np.random.default_rng(0).normal(size=(2, 30, 3))
+bl.permutation_test({"a": x, "b": y}, covariates=np.arange(30), n_permutations=9)
+assert not {"anndata", "mudata", "jax"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
