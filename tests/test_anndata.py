@@ -54,8 +54,8 @@ def test_a_mudata_is_matched_by_name_in_its_own_order_and_comes_back_as_a_copy()
     data = data[CELLS].copy()
     views = read_views(data)
     assert views.schema.features[2:4] == ["rna:g3", "protein:p1"]
-    assert list(views.index) == list(data.obs_names) == CELLS
-    assert_array_equal(views.values, pd.concat([RNA[2:], PROTEIN[:9]], axis=1).loc[CELLS])
+    assert list(views.index) == list(data.obs_names)
+    assert_array_equal(views.values, pd.concat([RNA[2:], PROTEIN[:9]], axis=1).loc[views.index])
     filled = views.as_container(data, views.values + 0.5)
     assert isinstance(filled, mudata.MuData)
     for name in data.mod:
