@@ -8,6 +8,8 @@ from bayeslatent.classical.base import Classical, centre, spread
 from bayeslatent.classical.solvers import principal_axes
 from bayeslatent.settings import check_count
 
+_LARGEST = 1e145  # the squares of up to 1e17 such values have a finite sum
+
 
 class PCA(Classical):
     """Principal component analysis, with scikit-learn's attribute names, scaling and signs.
@@ -56,6 +58,10 @@ class PCA(Classical):
         most = min(n, d)
         asked = most if self.n_components is None else self.n_components
         k = check_count("n_components", asked, 0, most, f"the data has {n} rows and {d} feature(s)")
+
+        if (huge := np.maximum(values.max(axis=0), -values.min(axis=0)) > _LARGEST).any():
+            columns = self.schema_.describe(huge)
+            raise ValueError(f"The values in {columns} are too large. Rescale them.")
 
         self.mean_, self.scale_ = centre(values), np.ones(d)
         if self.standardize:

@@ -3,7 +3,7 @@
 A kernel of None means that the rows are already kernel values against the training rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from bayeslatent.settings import check_count
 
 # Kernel values computed at a time: few enough that their temporaries stay in the cache.
 _BLOCK = 2**17
+_ROWS_A_PRODUCT = 4096  # enough that adding to an (m, m) sum costs little beside the product
 _EPS = float(np.finfo(float).eps)
 
 
@@ -124,7 +125,7 @@ def _exact(kernel: Kernel | None, x: np.ndarray, k: int | None) -> KernelAxes:
 def _nystrom(kernel: Kernel, x: np.ndarray, k: int | None, landmarks: np.ndarray) -> KernelAxes:
     n, m = len(x), len(landmarks)
     require_memory(
-        6 * m**2 + 4 * n * (k or m),
+        6 * m**2 + 3 * m * min(n, _ROWS_A_PRODUCT) + 4 * n * (k or m),
         f"Nystrom's method with {m:,} landmarks on {n:,} rows",
         "Lower n_landmarks or n_components.",
     )
@@ -135,11 +136,14 @@ def _nystrom(kernel: Kernel, x: np.ndarray, k: int | None, landmarks: np.ndarray
 
     # Moments are taken about the landmarks' mean, which is near enough to keep their digits.
     near = among.mean(axis=0)
-    total, scatter = np.zeros(kept.sum()), np.zeros((kept.sum(), kept.sum()))
-    for block in _blocks(kernel, x, landmarks):
-        features = (block - near) @ whitener
-        total += features.sum(axis=0)
-        scatter += features.T @ features
+    # Whitening the sums in place of each row saves two thirds of the work, and magnifies their
+    # rounding by the condition number. It must stay far below the last eigenvalue asked for.
+    last = values[min(k or m, m - 1)]
+    if kept.all() and _EPS * values[0] / values[-1] < 1e-6 * last / values[0]:
+        total, scatter = _moments(kernel, x, landmarks, lambda block: block - near)
+        total, scatter = total @ whitener, whitener.T @ scatter @ whitener
+    else:
+        total, scatter = _moments(kernel, x, landmarks, lambda block: (block - near) @ whitener)
     scatter -= np.outer(total, total / n)
     floor = 10 * n * _EPS * np.abs(among).max()
     values, axes = _positive(*_descending(scatter, k), floor, k)
@@ -148,6 +152,17 @@ def _nystrom(kernel: Kernel, x: np.ndarray, k: int | None, landmarks: np.ndarray
     offset = near @ weights + total / n @ axes
     scores = project(kernel, x, landmarks, weights) - offset
     return KernelAxes(values, scores, landmarks, weights, offset)
+
+
+def _moments(
+    kernel: Kernel, x: np.ndarray, landmarks: np.ndarray, change: Callable[[np.ndarray], np.ndarray]
+) -> tuple[Any, Any]:
+    """The sum and the sum of outer products of the rows of `change(kernel(x, landmarks))`."""
+    total = scatter = 0.0
+    for rows in gen_batches(len(x), _ROWS_A_PRODUCT):
+        features = np.vstack([change(block) for block in _blocks(kernel, x[rows], landmarks)])
+        total, scatter = total + features.sum(axis=0), scatter + features.T @ features
+    return total, scatter
 
 
 def _lower_triangle(kernel: Kernel | None, x: np.ndarray) -> tuple[np.ndarray, float]:

@@ -107,6 +107,18 @@ def test_nystrom_approaches_the_exact_solution():
     assert errors[-1] < 1e-6
 
 
+@pytest.mark.parametrize("gamma", [1.0, 0.02])  # well and badly conditioned
+def test_nystrom_in_chunks_is_pca_of_the_landmark_features(gamma):
+    x = np.random.default_rng(1).normal(size=(9000, 3)) * [1, 0.8, 0.5]
+    fit = bl.KernelPCA(3, gamma=gamma, n_landmarks=30).fit(x)
+    landmarks = x[np.random.default_rng(0).permutation(9000)[:30]]
+    features = np.linalg.solve(
+        np.linalg.cholesky(fit.kernel_(landmarks)), fit.kernel_(landmarks, x)
+    )
+    expected = decomposition.PCA(3, svd_solver="full").fit_transform(features.T)
+    assert_allclose(abs(fit.transform(x)), abs(expected), atol=1e-8)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "matern32"])
 def test_a_large_shift_changes_nothing(kernel):
     fit = bl.KernelPCA(3, kernel=kernel)

@@ -53,6 +53,11 @@ def test_a_mapping_is_its_views_side_by_side():
     assert_allclose(scores, bl.PCA().fit_transform(X))
 
 
+def test_values_whose_squares_overflow_are_refused_by_column():
+    with pytest.raises(ValueError, match=r"column '1' .*too large"):
+        bl.PCA().fit(X * [1, 1e160, 1, 1, 1])
+
+
 def test_wrong_numbers_of_components_are_refused():
     with pytest.raises(ValueError, match="at most 5"):
         bl.PCA(6).fit(X)
