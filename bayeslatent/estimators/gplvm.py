@@ -1,7 +1,9 @@
 """The Gaussian-process latent variable model as an estimator."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NoReturn, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -16,9 +18,10 @@ from bayeslatent.estimators.gplvm_plan import Fitted, Plan, check_kernel, check_
 from bayeslatent.estimators.gplvm_starts import Start, automatic_starts
 from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.inference.methods import Result
-from bayeslatent.models.gplvm.columns import group_columns
+from bayeslatent.models.gplvm.columns import Units, group_columns
 from bayeslatent.models.gplvm.model import NOISE_FLOOR, PRIOR_TEXT, is_lengthscale, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, unpack
+from bayeslatent.posterior import gplvm_mapping
 from bayeslatent.posterior.gplvm_axes import relevance
 from bayeslatent.posterior.gplvm_predictive import (
     GPPredictive,
@@ -38,6 +41,9 @@ from bayeslatent.settings import (
 )
 
 _PREDICTIVE_DRAWS = 24  # after NUTS, each of which is a Gaussian process of its own
+# A fit's mapping and units, which take a pass over all its rows. They are kept outside the
+# estimator, so that predicting changes nothing that is saved or pickled.
+_SOLVED: WeakKeyDictionary["GPLVM", tuple[gplvm_mapping.Mapping, Units]] = WeakKeyDictionary()
 
 
 class GPLVM(ProbabilisticEstimator):
@@ -58,7 +64,8 @@ class GPLVM(ProbabilisticEstimator):
     n_inducing : int, optional
         The number of inducing points, at most one a row. By default SVI takes 50, and MAP is exact.
     method : {"auto", "map", "svi", "nuts"}, or MAP, SVI or NUTS settings
-        "auto" is SVI, the Bayesian GP-LVM. NUTS is exact and slow, and takes at most 500 rows.
+        "auto" is SVI, the Bayesian GP-LVM, which takes minibatches beyond 10,000 rows. NUTS is
+        exact and slow, and takes at most 500 rows.
     prior : "flat", optional
         By default weakly informative and scaled to the data. "flat" is maximum likelihood.
     init : {"auto", "pca", "cca", "kernel_pca"} or a fitted estimator
@@ -144,6 +151,7 @@ class GPLVM(ProbabilisticEstimator):
         # A refit that fails must not leave the old result beside the new number of views.
         if hasattr(self, "n_components_"):
             del self.n_components_
+        _SOLVED.pop(self, None)
         self._several_views = y is not None or (is_mapping(X) and len(X) > 1)
         return super().fit(X, y)
 
@@ -234,7 +242,9 @@ class GPLVM(ProbabilisticEstimator):
         dimensions |= dict.fromkeys(("intercept", "noise_variance"), ("feature",))
 
         self._model = objective.kernels, bool(self.standardize), objective.flat
-        self._state, self.bound_ = tuple(state), float(fitted.bound)
+        # In a memory order that a saved fit keeps, since the order decides how sums are rounded.
+        self._state = tuple(None if part is None else np.array(part, order="A") for part in state)
+        self.bound_ = float(fitted.bound)
         if fitted.report.method == "nuts":
             draws["scores"] = state.mean.reshape(*noise.shape[:2], *state.mean.shape[1:])
             dimensions["scores"] = ("row", "component")
@@ -249,25 +259,29 @@ class GPLVM(ProbabilisticEstimator):
         self._dimensions = dimensions
         return draws
 
-    def _states(self, draws: slice | np.ndarray) -> tuple[Objective, list[State]]:
-        kernels, standardize, flat = self._model
-        data = group_columns(
-            self._values[informed_rows(self._values)], self.schema_.sizes, standardize
-        )
-        objective, state = Objective(data, kernels, flat=flat), State(*self._state)
-        positions = np.arange(self._n_draws)[draws]
+    def _mixture(self, kind: type[GPPredictive], draws: slice | np.ndarray) -> GPPredictive:
+        state, positions = State(*self._state), np.arange(self._n_draws)[draws]
         if self.method_ == "nuts":
-            return objective, [
-                State(state.mean[i], None, None, state.log_hyper[i]) for i in positions
-            ]
-        return with_nodes(objective, state, np.random.default_rng(0)), [state] * len(positions)
+            objective = self._fitted_objective()
+            states = [State(state.mean[i], None, None, state.log_hyper[i]) for i in positions]
+            return kind(states, partial(gplvm_mapping.Mapping, objective), objective.data.units)
+        if self not in _SOLVED:
+            objective = with_nodes(self._fitted_objective(), state, np.random.default_rng(0))
+            _SOLVED[self] = gplvm_mapping.Mapping(objective, state), objective.data.units
+        mapping, units = _SOLVED[self]
+        return kind([state] * len(positions), lambda _: mapping, units)
 
-    def _predictive(self, draws: slice | np.ndarray) -> TrainingPredictive:
-        return TrainingPredictive(*self._states(draws))
+    def _fitted_objective(self) -> Objective:
+        (kernels, standardize, flat), values = self._model, self._values
+        data = group_columns(values[informed_rows(values)], self.schema_.sizes, standardize)
+        return Objective(data, kernels, flat=flat)
+
+    def _predictive(self, draws: slice | np.ndarray) -> GPPredictive:
+        return self._mixture(TrainingPredictive, draws)
 
     def _thinned(self) -> GPPredictive:
         count = _PREDICTIVE_DRAWS if self.method_ == "nuts" else 1
-        return GPPredictive(*self._states(np.linspace(0, self._n_draws - 1, count).astype(int)))
+        return self._mixture(GPPredictive, np.linspace(0, self._n_draws - 1, count).astype(int))
 
     def _describe(self) -> str:
         inducing = State(*self._state).inducing

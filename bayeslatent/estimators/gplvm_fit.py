@@ -1,6 +1,6 @@
 """Fitting a GP-LVM: a race between starts, a climb to the top, and the hyperparameters' spread."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -13,11 +13,18 @@ from bayeslatent.inference.guide import Guide, map_spectrum
 from bayeslatent.inference.runtime import Compiled, in_threads
 from bayeslatent.kernels import RBF
 from bayeslatent.models.gplvm.expectations import has_closed_form, sigma_points
-from bayeslatent.models.gplvm.objective import Objective, State, settle_scale, unpack
+from bayeslatent.models.gplvm.objective import (
+    Objective,
+    State,
+    log_hyperprior,
+    settle_scale,
+    unpack,
+)
 from bayeslatent.posterior.gplvm_axes import relevance
 
+FULL_BATCH_ROWS = 10_000  # beyond it SVI takes minibatches
+FEW_PAIRS = 4  # of sigma points: enough to climb by, and where many rows average the errors out
 _HASTY_LIMIT = 5e8  # of rows times kernel variance over noise variance
-_ELBO_DRAWS = 24
 
 
 class Summit(NamedTuple):
@@ -28,13 +35,23 @@ class Summit(NamedTuple):
 
 
 def with_nodes(
-    objective: Objective, state: State, generator: np.random.Generator, n_pairs: int = 16
+    objective: Objective, state: State, generator: np.random.Generator, n_pairs: int | None = None
 ) -> Objective:
     """With new sigma points, at least `n_pairs` pairs of them, if any kernel needs them."""
     if state.log_variance is None or all(map(has_closed_form, objective.kernels)):
         return objective
     shape = state.mean.shape
+    n_pairs = n_pairs or (FEW_PAIRS if shape[0] > FULL_BATCH_ROWS else 16)
     return objective._replace(nodes=sigma_points(shape, max(n_pairs, shape[1]), generator))
+
+
+def may_hurry(objective: Objective, state: State) -> bool:
+    """Whether hasty statistics (see `Basis`) would save time and keep enough digits."""
+    views = zip(objective.kernels, unpack(objective.kernels, state.log_hyper), strict=True)
+    ratios = [v["variance"] / v["noise"] for kernel, v in views if isinstance(kernel, RBF)]
+    if state.log_variance is None or not ratios:
+        return False
+    return bool(len(state.mean) * max(ratios) <= _HASTY_LIMIT)
 
 
 def cost(objective: Objective, state: State) -> float:
@@ -47,7 +64,7 @@ def cost(objective: Objective, state: State) -> float:
             continue
         m, nodes = state.inducing.shape[1], 1
         if state.log_variance is not None:
-            nodes = 1 if has_closed_form(kernel) else 2 * max(q, 4)
+            nodes = 1 if has_closed_form(kernel) else 2 * max(q, FEW_PAIRS)
             seconds += isinstance(kernel, RBF) * n * m * m * (20 + q) * 6e-11
         seconds += n * m * (nodes * (q + m / 8) * 2e-9 + (groups * m + width) * 1e-10)
     return seconds
@@ -59,20 +76,15 @@ class Search:
     def __init__(self, objective: Objective, like: State, bar: Any) -> None:
         self.objective, self._bar, self.cost = objective, bar, cost(objective, like)
         self._shapes = tuple(None if part is None else part.shape for part in like)
-        self._n_cells = sum(
-            block.values[..., -1].sum(axis=0).sum() * block.features.shape[1]
-            for blocks in objective.data.views
-            for block in blocks
-        )
-        has_rbf = any(isinstance(kernel, RBF) for kernel in objective.kernels)
-        self._compile(hasty=has_rbf and like.log_variance is not None)
+        self._n_cells = objective.data.n_cells
+        self._compile(may_hurry(objective, like))
 
     def _compile(self, hasty: bool) -> None:
         self._hasty = hasty
         self._evaluate = Compiled(_evaluate, (self.objective._replace(hasty=hasty), self._shapes))
 
     def _function(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        (value, _), gradient = self._evaluate(point)
+        value, gradient = self._evaluate(point)
         self._bar.update()
         return value, gradient
 
@@ -94,7 +106,7 @@ class Search:
         tolerance = 0.02 + rounds * self._n_cells * np.clip(self.cost / 4, 5e-5, 1e-3)
         while True:
             state, heights = _unflatten(ascent.point, self._shapes), ascent.heights
-            if self._hasty and self._sharpness(state) > _HASTY_LIMIT:
+            if self._hasty and not may_hurry(self.objective, state):
                 self._compile(hasty=False)
                 taken, ascent = taken + ascent.steps, self._ascent(state)
                 continue
@@ -129,39 +141,38 @@ class Search:
             inducing = np.broadcast_to(10 * unit / squares[:, None], state.inducing.shape)
         return _flatten(State(mean, log_variance, inducing, np.full(len(state.log_hyper), unit)))
 
-    def _sharpness(self, state: State) -> float:
-        views = zip(
-            self.objective.kernels, unpack(self.objective.kernels, state.log_hyper), strict=True
-        )
-        ratios = (v["variance"] / v["noise"] for kernel, v in views if isinstance(kernel, RBF))
-        return len(state.mean) * max(ratios)
+    def hyperparameter_slope(self, state: State) -> np.ndarray:
+        return self._function(_flatten(state))[1][-len(state.log_hyper) :]
 
-    def hyperparameter_guide(self, state: State) -> Guide:
-        """A Gaussian over the log hyperparameters, from the curvature with all else held."""
-        size, step = len(state.log_hyper), 0.02
 
-        def slope(shift: np.ndarray) -> np.ndarray:
-            moved = state._replace(log_hyper=state.log_hyper + shift)
-            return self._function(_flatten(moved))[1][-size:]
+def hyperparameter_guide(slope: Callable[[State], np.ndarray], state: State) -> Guide:
+    """A Gaussian over the log hyperparameters, from the curvature with all else held."""
 
-        curvature = np.array([slope(-s) - slope(s) for s in step * np.eye(size)]) / (2 * step)
-        curvature = np.nan_to_num(curvature + curvature.T) / 2
-        # A flat direction stays narrow, as any guide gives a bound and a wide one a poor bound.
-        scale = map_spectrum(lambda h: np.maximum(abs(h), 2) ** -0.5, curvature)
-        return Guide(state.log_hyper, scale)
+    def at(shift: np.ndarray) -> np.ndarray:
+        return slope(state._replace(log_hyper=state.log_hyper + shift))
 
-    def elbo(self, state: State, guide: Guide, generator: np.random.Generator) -> evidence.Measured:
-        """From fresh draws of the hyperparameters and fresh sigma points, at full precision."""
+    size, step = len(state.log_hyper), 0.02
+    curvature = np.array([at(-shift) - at(shift) for shift in step * np.eye(size)]) / (2 * step)
+    curvature = np.nan_to_num(curvature + curvature.T) / 2
+    # A flat direction stays narrow, as any guide gives a bound and a wide one a poor bound.
+    scale = map_spectrum(lambda h: np.maximum(abs(h), 2) ** -0.5, curvature)
+    return Guide(state.log_hyper, scale)
 
-        def log_joint(log_hyper: np.ndarray) -> float:
-            moved = state._replace(log_hyper=log_hyper)
-            log_prior = self._evaluate(_flatten(moved))[0][1]
-            objective = with_nodes(self.objective, state, generator)
-            return objective.terms(moved).objective + log_prior
 
-        noise = generator.standard_normal((_ELBO_DRAWS, len(guide.loc)))
-        joint = np.array([log_joint(point) for point in guide.points(noise)])
-        return evidence.elbo(joint - guide.log_density(noise))
+def elbo(
+    objective: Objective, state: State, guide: Guide, generator: np.random.Generator
+) -> evidence.Measured:
+    """From fresh draws of the hyperparameters and fresh sigma points, at full precision."""
+    log_prior = Compiled(log_hyperprior, objective.kernels)
+
+    def log_joint(log_hyper: np.ndarray) -> float:
+        terms = with_nodes(objective, state, generator).terms(state._replace(log_hyper=log_hyper))
+        return terms.objective + log_prior(log_hyper)
+
+    n_draws = 5 if len(state.mean) > FULL_BATCH_ROWS else 24  # each is a pass over the rows
+    noise = generator.standard_normal((n_draws, len(guide.loc)))
+    joint = np.array([log_joint(point) for point in guide.points(noise)])
+    return evidence.elbo(joint - guide.log_density(noise))
 
 
 def _flatten(state: State) -> np.ndarray:
@@ -179,9 +190,9 @@ def _unflatten(point: Any, shapes: tuple[Any, ...]) -> State:
 def _evaluate(fixed: tuple[Objective, Any], point: jax.Array) -> Any:
     objective, shapes = fixed
 
-    def log_joint(point: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def log_joint(point: jax.Array) -> jax.Array:
         state = settle_scale(_unflatten(point, shapes))
         log_prior = objective.log_prior(state.log_hyper)
-        return objective.terms(state).objective + log_prior, log_prior
+        return objective.terms(state).objective + log_prior
 
-    return jax.value_and_grad(log_joint, has_aux=True)(point)
+    return jax.value_and_grad(log_joint)(point)

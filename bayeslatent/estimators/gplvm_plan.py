@@ -10,7 +10,16 @@ import numpy as np
 
 from bayeslatent.estimators import gplvm_nuts
 from bayeslatent.estimators.gplvm_ascent import MEMORY, ROUND
-from bayeslatent.estimators.gplvm_fit import Search, Summit, with_nodes
+from bayeslatent.estimators.gplvm_fit import (
+    FEW_PAIRS,
+    FULL_BATCH_ROWS,
+    Search,
+    Summit,
+    elbo,
+    hyperparameter_guide,
+    with_nodes,
+)
+from bayeslatent.estimators.gplvm_minibatch import Minibatches, batch_size
 from bayeslatent.estimators.gplvm_starts import Start, initial_state
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.report import Report
@@ -21,10 +30,11 @@ from bayeslatent.models.gplvm.model import is_lengthscale
 from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_scale, unpack
 from bayeslatent.posterior.gplvm_axes import sort_axes
 from bayeslatent.posterior.gplvm_mapping import Mapping
-from bayeslatent.posterior.gplvm_rows import better_modes
+from bayeslatent.posterior.gplvm_rows import best_candidates, better_modes
 from bayeslatent.settings import MAP, NUTS, SVI, Method, UnsuitableModelError
 
 DEFAULT_INDUCING = 50
+_PILOT_ROWS = 2500
 _MOST_ROWS = {MAP: 4000, NUTS: 500}  # of an exact fit
 _SVI_CHAINS = 4
 _RELOCATIONS = 3
@@ -74,7 +84,8 @@ def check_size(
             "with their cube and its memory with their square. Set n_inducing, such as "
             f"n_inducing={DEFAULT_INDUCING}, for the sparse bound."
         )
-    numbers = n * (6 * d + (4 * MEMORY + 60) * n_components)
+    history = 4 * MEMORY if isinstance(settings, MAP) or n <= FULL_BATCH_ROWS else 0
+    numbers = n * (6 * d + (history + 60) * n_components)
     require_memory(numbers, f"A GP-LVM of {n:,} rows", "Fit a subset, and transform the rest.")
 
 
@@ -119,7 +130,7 @@ class Plan:
     def _race(self, starts: Iterator[Start], max_steps: int, bar: Any) -> tuple[Search, Summit]:
         first = self._state(next(starts))
         objective = with_nodes(
-            self.objective._replace(flat=False), first, self.generator, n_pairs=4
+            self.objective._replace(flat=False), first, self.generator, FEW_PAIRS
         )
         search = Search(objective, first, bar)
         # Several views have one more start, from kernel CCA.
@@ -144,18 +155,45 @@ class Plan:
             summit = found._replace(steps=summit.steps + found.steps)
         return summit
 
+    def _climb(self, starts: Iterator[Start], rounds: int, bar: Any) -> tuple[Search, Summit]:
+        search, summit = self._race(starts, ROUND * rounds, bar)
+        return search, self._relocate(search, summit, ROUND * rounds)
+
+    def _climb_in_batches(
+        self, starts: Iterator[Start], rounds: int, bar: Any
+    ) -> tuple[Minibatches, Summit]:
+        """A pilot fit to some rows finds the map's shape, which small steps could not unfold."""
+        objective, rows = self.objective, self._pilot_rows()
+        data = objective.data.subset(rows)
+        cells = self.cells - (data.centre - objective.data.centre) / data.scale
+        pilot = replace(self, objective=objective._replace(data=data), cells=cells[rows])
+        starts = (start._replace(scores=start.scores[rows]) for start in starts)
+        search, (state, _, _, steps) = pilot._climb(starts, rounds, bar)
+
+        like = best_candidates(Mapping(search.objective, state), cells, state.mean)
+        like[rows] = np.arange(len(rows))
+        state = state._replace(mean=state.mean[like], log_variance=state.log_variance[like])
+        batches = Minibatches(objective, state, rows, self.generator, bar)
+        summit = batches.run(rounds)
+        return batches, summit._replace(steps=steps + summit.steps)
+
+    def _pilot_rows(self) -> np.ndarray:
+        """Random rows, favouring those that have a rarely observed feature."""
+        seen = ~np.isnan(self.cells)
+        rarity = (seen / seen.sum(axis=0)).max(axis=1)
+        count = min(max(_PILOT_ROWS, batch_size(self._size)), len(seen))
+        return self.generator.choice(len(seen), count, replace=False, p=rarity / rarity.sum())
+
     def _svi(self, starts: Iterator[Start], settings: SVI, bar: Any) -> Fitted:
-        search, summit = self._race(starts, ROUND * settings.max_iterations, bar)
-        summit = self._relocate(search, summit, ROUND * settings.max_iterations)
+        climb = self._climb_in_batches if len(self.cells) > FULL_BATCH_ROWS else self._climb
+        climber, summit = climb(starts, settings.max_iterations, bar)
         state = sort_axes(summit.state, self.objective.kernels)
-        guide, shape = (
-            search.hyperparameter_guide(state),
-            (_SVI_CHAINS, -(-settings.draws // _SVI_CHAINS)),
-        )
+        guide = hyperparameter_guide(climber.hyperparameter_slope, state)
+        shape = _SVI_CHAINS, -(-settings.draws // _SVI_CHAINS)
         report = Report(
             "svi",
             summit.converged,
-            *search.elbo(state, guide, self.generator),
+            *elbo(self.objective, state, guide, self.generator),
             iterations=summit.steps,
             doubt="the guide makes the rows and the hyperparameters independent",
         )

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from bayeslatent.models.gplvm.objective import Objective, State
+from bayeslatent.models.gplvm.columns import Units
+from bayeslatent.models.gplvm.objective import State
 from bayeslatent.posterior.gplvm_mapping import Mapping
 from bayeslatent.posterior.gplvm_rows import log_normal, place_rows, pool
 from bayeslatent.posterior.predictive import Moments
+
+_CELLS_A_CHUNK = 2**20
 
 
 def informed_rows(values: np.ndarray) -> np.ndarray:
@@ -19,6 +23,8 @@ def all_rows(
     scores: np.ndarray, informed: np.ndarray, prior: Callable[..., np.ndarray]
 ) -> np.ndarray:
     """(..., row, component) values of the informed rows, with `prior(shape)` for the others."""
+    if informed.all():
+        return np.ascontiguousarray(scores)
     padded = prior((*scores.shape[:-2], len(informed), scores.shape[-1]))
     padded[..., informed, :] = scores
     return padded
@@ -30,18 +36,16 @@ class GPPredictive:
     A variational state stands for any number of draws, and may be listed that many times.
     """
 
-    def __init__(self, objective: Objective, states: list[State]) -> None:
-        self._objective, self._states = objective, states
-        self._centre, self._scale = objective.data.centre, objective.data.scale
+    def __init__(
+        self, states: list[State], mapping: Callable[[State], Mapping], units: Units
+    ) -> None:
+        self._states, self._mapping, (self._centre, self._scale) = states, mapping, units
 
     def __len__(self) -> int:
         return len(self._states)
 
     def _mappings(self) -> Iterator[Mapping]:
-        for position, state in enumerate(self._states):
-            if position == 0 or state is not self._states[position - 1]:
-                mapping = Mapping(self._objective, state)
-            yield mapping
+        return map(self._mapping, self._states)
 
     def _standardise(self, values: np.ndarray) -> np.ndarray:
         return (values - self._centre) / self._scale
@@ -71,38 +75,46 @@ class GPPredictive:
         return self._in_units(self._pool(lambda mapping: mapping.moments(scores)))
 
     def draw_scores(self, values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        draws = np.stack([_draw(state, generator) for state in self._states])
+        draws = np.empty((len(self), *self._states[0].mean.shape))
+        for draw, state in zip(draws, self._states, strict=True):
+            draw[:] = _draw(state, generator)
         return all_rows(draws, informed_rows(values), generator.standard_normal)
 
     def log_densities(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        each = self._log_densities(self._standardise(values))
-        yield np.arange(len(values)), np.stack(each) - ~np.isnan(values) @ np.log(self._scale)
+        densities = np.empty((len(self), len(values)))
+        for own, found in zip(
+            densities, self._log_densities(self._standardise(values)), strict=True
+        ):
+            own[:] = found
+        densities -= ~np.isnan(values) @ np.log(self._scale)
+        yield np.arange(len(values)), densities
 
-    def _log_densities(self, cells: np.ndarray) -> list[np.ndarray]:
-        return [place_rows(mapping, cells).log_density for mapping in self._mappings()]
+    def _log_densities(self, cells: np.ndarray) -> Iterator[np.ndarray]:
+        return (place_rows(mapping, cells).log_density for mapping in self._mappings())
 
     def generate(self, draws: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         if all(state is self._states[0] for state in self._states):
             draws = np.zeros_like(draws)
         rows = generator.standard_normal((len(draws), len(self._centre)))
         for draw in np.unique(draws):
-            mapping, chosen = Mapping(self._objective, self._states[draw]), draws == draw
-            mean, variance = mapping.moments(mapping.density.sample(chosen.sum(), generator))
-            rows[chosen] = mean + np.sqrt(variance) * rows[chosen]
-        return self._centre + self._scale * rows
+            mapping, chosen = self._mapping(self._states[draw]), np.flatnonzero(draws == draw)
+            scores = mapping.density.sample(len(chosen), generator)
+            for part in gen_batches(len(chosen), -(-_CELLS_A_CHUNK // rows.shape[1])):
+                mean, variance = mapping.moments(scores[part])
+                drawn = mean + np.sqrt(variance) * rows[chosen[part]]
+                rows[chosen[part]] = self._centre + self._scale * drawn
+        return rows
 
 
 class TrainingPredictive(GPPredictive):
     """For export: the density of each training row given its own scores in each draw."""
 
-    def _log_densities(self, cells: np.ndarray) -> list[np.ndarray]:
+    def _log_densities(self, cells: np.ndarray) -> Iterator[np.ndarray]:
         generator, seen, values = np.random.default_rng(0), ~np.isnan(cells), np.nan_to_num(cells)
-        return [
-            log_normal(values, seen, *mapping.moments(scores))
-            for scores, mapping in zip(
-                self.draw_scores(cells, generator), self._mappings(), strict=True
-            )
-        ]
+        informed = informed_rows(cells)
+        for state, mapping in zip(self._states, self._mappings(), strict=True):
+            scores = all_rows(_draw(state, generator), informed, np.zeros)
+            yield log_normal(values, seen, *mapping.moments(scores))
 
 
 def _draw(state: State, generator: np.random.Generator) -> np.ndarray:

@@ -5,7 +5,7 @@ Gaussians found there, together with the prior, are the proposal for importance 
 use the same random numbers, so a row's result does not depend on what it is passed with.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -50,17 +50,34 @@ def better_modes(mapping: Mapping, cells: np.ndarray, scores: np.ndarray) -> np.
     return moved
 
 
+def best_candidates(mapping: Mapping, cells: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """For each row, the position among the `candidates` of the scores that fit it best."""
+    misfit, parts = _misfit(mapping, candidates), np.array_split(cells, 1 + len(cells) // 256)
+    return np.concatenate([misfit(part).argmin(axis=1) for part in parts])
+
+
+def _misfit(mapping: Mapping, candidates: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """From cells to the (row, candidate) deviances."""
+    mean, variance = mapping.moments(candidates)
+    table = np.hstack([1 / variance, -2 * mean / variance, mean**2 / variance + np.log(variance)])
+
+    def misfit(cells: np.ndarray) -> np.ndarray:
+        values = np.where(seen := ~np.isnan(cells), cells, 0.0)
+        return np.hstack([values**2, values, seen]) @ table.T
+
+    return misfit
+
+
 def _batches(mapping: Mapping, cells: np.ndarray) -> Iterator[tuple[slice, "_Rows", np.ndarray]]:
     """Some rows at a time, each with the training scores that it starts from."""
     candidates = mapping.density.scores
-    mean, variance = mapping.moments(candidates)
-    table = np.hstack([1 / variance, -2 * mean / variance, mean**2 / variance + np.log(variance)])
+    misfit = _misfit(mapping, candidates)
     ranks = [rank for rank in _RANKS if rank < len(candidates)]
     step = max(4000 // max(cells.shape[1], 2 * candidates.shape[1], 20), 1)
     for start in range(0, len(cells), step):
         seen = ~np.isnan(cells[span := slice(start, start + step)])
         values = np.where(seen, cells[span], 0.0)
-        order = np.argsort(np.hstack([values**2, values, seen]) @ table.T, axis=1, kind="stable")
+        order = np.argsort(misfit(cells[span]), axis=1, kind="stable")
         yield span, _Rows(mapping, values[:, None], seen[:, None]), candidates[order[:, ranks]]
 
 

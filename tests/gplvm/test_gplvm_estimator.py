@@ -10,7 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayeslatent as bl
+from bayeslatent.estimators import gplvm_fit, gplvm_minibatch, gplvm_plan
 from bayeslatent.kernels import Linear, Matern32
+from bayeslatent.models.gplvm.objective import Objective
 
 NOISE = 0.05
 
@@ -198,6 +200,14 @@ def test_views_with_their_own_kernels_noise_and_gaps_share_a_signal():
 
 
 @pytest.mark.slow
+def test_a_saved_fit_of_several_views_and_dimensions_predicts_identically(tmp_path):
+    x = helix(40)[1]
+    pair = small(n_components=3, init="pca").fit(x[:, :2], x[:, 2:])
+    pair.save(tmp_path / "fit.nc")
+    assert_array_equal(bl.load(tmp_path / "fit.nc").predict(x[:, :2]), pair.predict(x[:, :2]))
+
+
+@pytest.mark.slow
 def test_y_is_a_second_view_only_if_it_is_a_table(fit):
     t, x = helix()
     assert_array_equal(small().fit(x, t).embedding_, fit.embedding_)
@@ -234,6 +244,36 @@ def test_rows_with_half_their_cells_missing_find_their_place():
     x = np.column_stack([x, np.sin(3 * t) + NOISE * rng.normal(size=200)])
     gappy = small(n_components=1).fit(np.where(rng.random(x.shape) < 0.5, np.nan, x))
     assert_allclose(np.sqrt(gappy.noise_variance_), NOISE, rtol=0.4)
+
+
+@pytest.mark.slow
+def test_minibatches_reach_the_full_batch_fit(monkeypatch):
+    t, x = helix(3000)
+    x[np.random.default_rng(1).random(3000) < 0.2, 0] = np.nan
+    whole = small(n_components=1).fit(x)
+    for module in (gplvm_fit, gplvm_minibatch, gplvm_plan):
+        monkeypatch.setattr(module, "FULL_BATCH_ROWS", 1000)
+    monkeypatch.setattr(gplvm_plan, "_PILOT_ROWS", 1024)
+    batched = small(n_components=1).fit(x)
+    assert batched.converged_
+    assert batched.bound_ != whole.bound_
+    assert recovery(t, batched.embedding_) > 0.995
+    assert_allclose(
+        [batched.bound_, batched.elbo_], [whole.bound_, whole.elbo_], atol=0.003 * x.size
+    )
+    assert_allclose(batched.noise_variance_, whole.noise_variance_, rtol=0.01)
+    assert_allclose(batched.embedding_std_.mean(), whole.embedding_std_.mean(), rtol=0.05)
+    spreads = (fit.posterior_["noise_variance"].std() for fit in (batched, whole))
+    assert_allclose(*spreads, rtol=0.2)
+
+
+def test_predictions_solve_the_training_rows_once_for_each_fit(monkeypatch):
+    model, x = small().fit(helix()[1]), helix(seed=1)[1]
+    first = model.transform(x[:3])
+    with monkeypatch.context() as patch:
+        patch.delattr(Objective, "solve")
+        assert_array_equal(model.transform(x[:3]), first)
+    assert_allclose(model.fit(x + 9).inverse_transform(model.embedding_), x + 9, atol=5 * NOISE)
 
 
 def test_a_fit_cut_short_says_so():

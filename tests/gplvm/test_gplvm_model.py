@@ -17,6 +17,7 @@ from bayeslatent.models.gplvm import dense, expectations
 from bayeslatent.models.gplvm.expectations import Basis, Inputs, psi_statistics, sigma_points
 from bayeslatent.models.gplvm.model import NOISE_FLOOR, hyperparameters, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, pack, unpack
+from bayeslatent.models.gplvm.uncollapsed import best_weights, row_sums, uncollapsed_bound
 from bayeslatent.posterior.gplvm_axes import align_draws, sort_axes
 from bayeslatent.posterior.gplvm_density import LatentDensity
 from bayeslatent.posterior.gplvm_mapping import Mapping
@@ -171,6 +172,46 @@ def test_variational_bound_is_tight_for_sharp_inputs_and_below_the_evidence_for_
     assert_allclose(bound(-20.0), expected, atol=1e-4)
     draws = [integrated(rng.normal(size=(6, 1))) for _ in range(200)]
     assert bound(-1.0) < special.logsumexp(draws) - np.log(200)
+
+
+def variational_example(seed, kernel):
+    _, objective, state = example(seed, kernel=(kernel, "matern52"))
+    rng = np.random.default_rng(seed)
+    state = state._replace(
+        log_variance=rng.normal(-2, 0.5, (12, 2)), inducing=rng.normal(size=(2, 5, 2))
+    )
+    return objective._replace(nodes=sigma_points((12, 2), 4, rng)), state
+
+
+@given(seeds, st.sampled_from(["rbf", "linear"]))
+def test_uncollapsed_bound_meets_the_collapsed_one_only_at_the_best_weights(seed, kernel):
+    objective, state = variational_example(seed, kernel)
+    sums, collapsed = row_sums(objective, state, 1), objective.terms(state).objective
+    best, other = (best_weights(objective, state, row_sums(objective, state, f)) for f in (1, 2))
+    assert_allclose(uncollapsed_bound(objective, state, sums, best, 1), collapsed, rtol=1e-10)
+    assert uncollapsed_bound(objective, state, sums, other, 1) < collapsed - 0.01
+
+
+@given(seeds, st.sampled_from(["rbf", "linear"]))
+def test_bounds_of_batches_average_to_the_bound_of_all_rows(seed, kernel):
+    objective, state = variational_example(seed, kernel)
+    weights, bounds = best_weights(objective, state, row_sums(objective, state, 1)), []
+    for rows in np.random.default_rng(seed).permutation(12).reshape(3, 4):
+        batch = objective._replace(data=objective.data.batch(rows), nodes=objective.nodes[rows])
+        own = state._replace(mean=state.mean[rows], log_variance=state.log_variance[rows])
+        bounds.append(uncollapsed_bound(batch, own, row_sums(batch, own, 3), weights, 3))
+    assert_allclose(np.mean(bounds), objective.terms(state).objective, rtol=1e-10)
+    assert np.ptp(bounds) > 0.01
+
+
+def test_a_subset_of_rows_has_their_own_likelihood():
+    x, objective, state = example(0)
+    rows = np.array([0, 2, 3, 5, 8, 11])
+    subset = objective._replace(data=objective.data.subset(rows))
+    state = state._replace(mean=state.mean[rows])
+    expected = dense_likelihood(x[rows], subset, state, Mapping(subset, state).intercept)
+    sparse = state._replace(inducing=np.stack([state.mean] * 2))
+    assert_allclose(subset.terms(sparse).bound, expected, atol=1e-5)
 
 
 @given(seeds, st.booleans())

@@ -7,6 +7,8 @@ import numpy as np
 from bayeslatent.data.blocks import group_rows
 from bayeslatent.data.views import view_slices
 
+Units = tuple[np.ndarray, np.ndarray]  # each feature's centre and scale
+
 
 class Block(NamedTuple):
     """Groups of columns of one view. Those in a group lack the same rows, which hold zero.
@@ -30,6 +32,34 @@ class Columns(NamedTuple):
     @property
     def n_rows(self) -> int:
         return len(self.views[0][0].values)
+
+    @property
+    def units(self) -> Units:
+        return self.centre, self.scale
+
+    @property
+    def n_cells(self) -> float:
+        blocks = (block for view in self.views for block in view)
+        return sum(block.values[..., -1].sum() * block.features.shape[1] for block in blocks)
+
+    def batch(self, rows: np.ndarray) -> "Columns":
+        """Some rows that stand for all. They keep the whole table's centre and Jacobian."""
+        views = (tuple(Block(b.values[rows], b.features) for b in view) for view in self.views)
+        return self._replace(views=tuple(views))
+
+    def subset(self, rows: np.ndarray) -> "Columns":
+        """Some rows as a table of their own: centred again, and on the same scale."""
+        views, centre, counts = (
+            self.batch(rows).views,
+            self.centre.copy(),
+            np.empty_like(self.scale),
+        )
+        for values, features in (block for view in views for block in view):
+            counts[features] = values[..., -1:].sum(axis=0)
+            mean = values[..., :-1].sum(axis=0) / np.maximum(counts[features], 1)
+            values[..., :-1] -= mean * values[..., -1:]
+            centre[features] += self.scale[features] * mean
+        return Columns(views, centre, self.scale, -np.asarray(counts @ np.log(self.scale)))
 
 
 def group_columns(

@@ -58,21 +58,27 @@ def regress(
     if inducing is None:
         matrix = kernel(inputs.mean)
         return Solved([_exact(matrix, noise, values) for values in tables], inputs.mean)
+    basis = whitened_basis(process, hasty)
+    statistics = psi_statistics(basis, inputs, tables)
+    solved = [_sparse(psi, noise, values) for psi, values in zip(statistics, tables, strict=True)]
+    return Solved(solved, basis.inducing, basis.whitener)
+
+
+def whitened_basis(process: Process, hasty: bool) -> Basis:
+    """The functions on which the sparse process has independent standard normal weights."""
+    kernel, _, inducing = process
     if isinstance(kernel, Linear):
         # One point on each axis determines a linear function.
         inducing = np.eye(inducing.shape[1]) * kernel.hyperparameters()["lengthscale"]
     matrix, identity = kernel(inducing), np.eye(len(inducing))
     jitter = (_HASTY_JITTER if hasty else _JITTER) * diagonal(matrix).mean()
-    whitener = _whiten(matrix + jitter * identity, identity)[0].T
-    statistics = psi_statistics(Basis(kernel, inducing, whitener, hasty), inputs, tables)
-    solved = [_sparse(psi, noise, values) for psi, values in zip(statistics, tables, strict=True)]
-    return Solved(solved, inducing, whitener)
+    return Basis(kernel, inducing, whiten(matrix + jitter * identity, identity)[0].T, hasty)
 
 
 def _sparse(psi: Psi, noise: Array, values: Array) -> Regression:
     system = np.eye(psi.square.shape[-1]) + (psi.square + psi.square.mT) / (2 * noise)
     sides = psi.cross / noise
-    whitened, log_det = _whiten(system, sides)
+    whitened, log_det = whiten(system, sides)
     squares = (values**2).sum(axis=0) / noise - (whitened**2).sum(axis=-1)
     # The columns are centred, so only the part that the basis explains meets the mask.
     slope = -(whitened[:, :-1] * whitened[:, -1:]).sum(axis=-1)
@@ -82,7 +88,7 @@ def _sparse(psi: Psi, noise: Array, values: Array) -> Regression:
     return _regression(count, log_det, squares, slope, system, sides)
 
 
-def _whiten(matrix: Array, rows: Array) -> tuple[Array, Array]:
+def whiten(matrix: Array, rows: Array) -> tuple[Array, Array]:
     """`rows` times L^-T for the Cholesky factor L, and the log determinant.
 
     An explicit inverse would lose the digits that data with little noise needs.

@@ -42,17 +42,19 @@ class Objective(NamedTuple):
     flat: bool = False  # whether to drop every prior
     hasty: bool = False  # see `Basis`
 
+    def inputs(self, state: State) -> Inputs:
+        if state.log_variance is None:
+            return Inputs(state.mean)
+        return Inputs(state.mean, namespace(state.mean).exp(state.log_variance), self.nodes)
+
+    def processes(self, state: State) -> list[Process]:
+        inducing = [None] * len(self.kernels) if state.inducing is None else state.inducing
+        views = enumerate(unpack(self.kernels, state.log_hyper))
+        return [make_process(self.kernels[view], values, inducing[view]) for view, values in views]
+
     def solve(self, state: State) -> list[tuple[Process, Solved]]:
-        inputs = Inputs(state.mean)
-        if state.log_variance is not None:
-            variance = namespace(state.mean).exp(state.log_variance)
-            inputs = Inputs(state.mean, variance, self.nodes)
-        found = []
-        for view, values in enumerate(unpack(self.kernels, state.log_hyper)):
-            inducing = None if state.inducing is None else state.inducing[view]
-            process = make_process(self.kernels[view], values, inducing)
-            found.append((process, regress(process, inputs, self.data.views[view], self.hasty)))
-        return found
+        inputs, views = self.inputs(state), zip(self.processes(state), self.data.views, strict=True)
+        return [(own, regress(own, inputs, blocks, self.hasty)) for own, blocks in views]
 
     @property
     def intercept_precision(self) -> float:
@@ -73,15 +75,24 @@ class Objective(NamedTuple):
                 if state.log_variance is not None:
                     rest = rest - best.shape[1] * xp.log(precision / prior).sum() / 2
         if state.log_variance is not None:
-            moments = state.mean**2 + xp.exp(state.log_variance)
-            bound = bound - (moments - state.log_variance - 1).sum() / 2
+            bound = bound - divergence(state)
         return Terms(bound, bound + rest)
 
     def log_prior(self, log_hyper: Array) -> Array:
-        """The density of the logs of the hyperparameters."""
-        views = zip(self.kernels, unpack(self.kernels, log_hyper), strict=True)
-        each = (p.log_prob(v[name]) for kernel, v in views for name, p in priors(kernel).items())
-        return jnp.zeros(()) if self.flat else sum(each) + jnp.sum(log_hyper)
+        return jnp.zeros(()) if self.flat else log_hyperprior(self.kernels, log_hyper)
+
+
+def log_hyperprior(kernels: tuple[Kernel, ...], log_hyper: Array) -> Array:
+    """The density of the logs of the hyperparameters."""
+    views = zip(kernels, unpack(kernels, log_hyper), strict=True)
+    each = (p.log_prob(v[name]) for kernel, v in views for name, p in priors(kernel).items())
+    return sum(each) + jnp.sum(log_hyper)
+
+
+def divergence(state: State) -> Array:
+    """The KL of Gaussian inputs from their prior."""
+    moments = state.mean**2 + namespace(state.mean).exp(state.log_variance)
+    return (moments - state.log_variance - 1).sum() / 2
 
 
 def settle_scale(state: State) -> State:
