@@ -27,7 +27,7 @@ _HOMES = {
     "from_epochs": "data.series",
     "load": "storage",
     "permutation_test": "permutation",
-    "select": "comparison",
+    "select": "selection",
 }
 _SUBPACKAGES = ("datasets", "inference", "kernels", "models")
 

@@ -1,24 +1,26 @@
 """Ranking models by their evidence."""
 
-import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.tables import listing
 from bayeslatent.data.views import fingerprint
 from bayeslatent.estimators.base import ProbabilisticEstimator
-from bayeslatent.inference.progress import progress_bar
-from bayeslatent.inference.runtime import in_threads
-from bayeslatent.settings import SVI, UnsuitableModelError, method_settings
+from bayeslatent.posterior.summary import headed
 
-_TIE = 1.0  # nats: a smaller difference is no reason to prefer a model
+TIE = 1.0  # nats: a smaller difference is no reason to prefer a model
+
+
+class _Figures(NamedTuple):
+    elbo: float
+    elbo_se: float
+    log_evidence: float
+    log_evidence_se: float
+    converged: bool
 
 
 def compare(fits: Mapping[Any, ProbabilisticEstimator], *, loo: bool = False) -> pd.DataFrame:
@@ -36,7 +38,9 @@ def compare(fits: Mapping[Any, ProbabilisticEstimator], *, loo: bool = False) ->
         Indexed by name, in nats: `elbo` and `log_evidence` with their Monte Carlo errors, and
         `delta`, the ELBO less the best. `decisive` says whether the best model clearly beats this
         row, or in the first row, all the others: both fits converged, and it leads in the ELBO and
-        in the evidence by over 1 nat and over twice the error.
+        in the evidence by over 1 nat and over twice the error. If the best model's residuals are
+        serially correlated, nothing is decisive, and a column `note` names the cure. Fits of
+        different `ar_order` are scored on the rows that all of them model.
 
     Examples
     --------
@@ -47,24 +51,67 @@ def compare(fits: Mapping[Any, ProbabilisticEstimator], *, loo: bool = False) ->
     ['diagonal', 'isotropic']
     """
     _check_comparable(fits)
-    names = sorted(fits, key=lambda name: -fits[name].elbo_)
-    ranked = [fits[name] for name in names]
-    beaten = [_beats(ranked[0], fit) for fit in ranked[1:]]
+    common = _common_cells(fits.values())
+    reports = {name: _on_cells(fit, common) for name, fit in fits.items()}
+    names = sorted(fits, key=lambda name: -reports[name].elbo)
+    ranked, best = [reports[name] for name in names], fits[names[0]]
+    correlation, note = best._serial()
+    # A loose bound may lie far below its model's evidence, so it can win but not lose.
+    beaten = [
+        _beats(ranked[0], reports[name])
+        and not (note or getattr(fits[name], "_loose_bound", False))
+        for name in names[1:]
+    ]
     table = pd.DataFrame(
         {
-            "elbo": [fit.elbo_ for fit in ranked],
-            "elbo_se": [fit.elbo_se_ for fit in ranked],
-            "delta": [fit.elbo_ - ranked[0].elbo_ for fit in ranked],
-            "log_evidence": [fit.log_evidence_ for fit in ranked],
-            "log_evidence_se": [fit.log_evidence_se_ for fit in ranked],
+            "elbo": [report.elbo for report in ranked],
+            "elbo_se": [report.elbo_se for report in ranked],
+            "delta": [report.elbo - ranked[0].elbo for report in ranked],
+            "log_evidence": [report.log_evidence for report in ranked],
+            "log_evidence_se": [report.log_evidence_se for report in ranked],
             "decisive": [bool(beaten) and all(beaten), *beaten],
         },
         index=pd.Index(names, name="model", tupleize_cols=False),
     )
     if loo:
-        estimates = [fit.loo() for fit in ranked]
-        table[["elpd_loo", "elpd_loo_se"]] = [(found.elpd, found.se) for found in estimates]
-    return table
+        table[["elpd_loo", "elpd_loo_se"]] = [_loo(fits[name], common) for name in names]
+    if not note:
+        return table
+    table["note"] = f"serial correlation {correlation:.2f}: set ar_order"
+    return headed(table, note)
+
+
+def _common_cells(fits: Iterable[ProbabilisticEstimator]) -> np.ndarray | None:
+    """The cells that all fits model, or None if each models all that was observed."""
+    masks = [fit._modelled() for fit in fits if getattr(fit, "ar_order_", 0)]
+    return np.logical_and.reduce(masks) if masks else None
+
+
+def _on_cells(fit: ProbabilisticEstimator, cells: np.ndarray | None) -> _Figures:
+    """The fit's figures without the cells that another fit cannot model.
+
+    The draws stay as they are, so the ELBO is still a bound, if a slightly looser one.
+    """
+    report = _Figures(*(getattr(fit, f"{name}_") for name in _Figures._fields))
+    if cells is None or np.array_equal(cells, fit._modelled()):
+        return report
+    extra = fit._log_likelihood_beyond(cells)
+    error = extra.std() / np.sqrt(len(extra))
+    return report._replace(
+        elbo=report.elbo - extra.mean(),
+        elbo_se=np.hypot(report.elbo_se, error),
+        log_evidence=report.log_evidence - extra.mean() + extra.var() / 2,
+        log_evidence_se=np.hypot(report.log_evidence_se, error * np.sqrt(1 + extra.var() / 2)),
+    )
+
+
+def _loo(fit: ProbabilisticEstimator, cells: np.ndarray | None) -> tuple[float, float]:
+    found, own = fit.loo(), fit._modelled()
+    if cells is None:
+        return found.elpd, found.se
+    whole = (cells == ~np.isnan(fit._values)).all(axis=1)
+    pointwise = found.elpd_i.values[whole[own.any(axis=1)]]
+    return pointwise.sum(), pointwise.std() * np.sqrt(len(pointwise))
 
 
 def _check_comparable(fits: Any) -> None:
@@ -82,108 +129,26 @@ def _check_comparable(fits: Any) -> None:
     (first, reference), *others = fits.items()
     for name, fit in others:
         same = np.array_equal(fit._values, reference._values, equal_nan=True)
-        if not same and fingerprint(fit._values) != fingerprint(reference._values):
+        if fit._copies != reference._copies:
+            raise ValueError(
+                f"{name!r} and {first!r} have different lags. Each shifted copy counts as data, so "
+                "their ELBOs cannot be compared. Offer all the lags to one fit, and read delays_."
+            )
+        in_order = any(getattr(own, "ar_order_", 0) for own in fits.values())
+        if not same and (in_order or fingerprint(fit._values) != fingerprint(reference._values)):
             raise ValueError(
                 f"{name!r} and {first!r} were fitted to different data, and an ELBO is a density "
                 "of the data. Fit both to the same cells in the same units; standardize=True "
                 "rescales the features without changing the data."
+                + " With ar_order, the order of the rows and columns counts too."
+                * in_order
             )
 
 
-def _beats(best: ProbabilisticEstimator, other: ProbabilisticEstimator) -> bool:
-    # A loose bound may lie far below its model's evidence, so it can win but not lose.
-    if getattr(other, "_loose_bound", False) or not (best.converged_ and other.converged_):
+def _beats(best: _Figures, other: _Figures) -> bool:
+    if not (best.converged and other.converged):
         return False
-    leads = [(best.elbo_ - other.elbo_, np.hypot(best.elbo_se_, other.elbo_se_))]
-    evidence = np.fmax(best.log_evidence_, best.elbo_) - other.log_evidence_
-    leads.append((evidence, np.hypot(np.nan_to_num(best.log_evidence_se_), other.log_evidence_se_)))
-    return all(lead > max(_TIE, 2 * error) for lead, error in leads)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The outcome of `select`: `compare`'s table, and the chosen model with its arguments."""
-
-    table: pd.DataFrame
-    best: ProbabilisticEstimator
-    best_params: dict[str, Any]
-
-
-def select(
-    estimator: ProbabilisticEstimator, X: Any, y: Any = None, *, grid: Mapping[str, Iterable[Any]]
-) -> Selection:
-    """Fit every combination of arguments by SVI, and choose among them by the ELBO.
-
-    The choice is the model with the fewest parameters within 1 nat of the best, so it need not be
-    the table's first row. Only that model is finished with the estimator's own method. A
-    combination that the data cannot support is left out, with a warning that says why.
-
-    Parameters
-    ----------
-    estimator : PCCA, PPCA, FactorAnalysis or GPLVM
-    X, y : as for `fit`
-    grid : mapping from an argument's name to the values to try
-
-    Examples
-    --------
-    >>> import bayeslatent as bl
-    >>> X, y = bl.datasets.make_views("diagonal").views
-    >>> bl.select(bl.PCCA(noise="diagonal"), X, y, grid={"n_components": [1, 2]}).best_params
-    {'n_components': 2}
-    """
-    if not isinstance(estimator, ProbabilisticEstimator):
-        raise ValueError(f"select needs a probabilistic model, not {estimator!r}.")
-    if estimator.get_params()["prior"] == "flat":
-        raise ValueError("select ranks by the evidence, and under prior='flat' there is none.")
-    candidates = _combinations(grid)
-    method = estimator.get_params()["method"]
-    settings = method_settings(method)
-    ranking = {"method": settings if isinstance(settings, SVI) else "svi"}
-
-    def fit(name: str) -> ProbabilisticEstimator | UnsuitableModelError:
-        try:
-            return clone(estimator).set_params(**candidates[name], **ranking).fit(X, y)
-        except UnsuitableModelError as refusal:
-            return refusal
-        finally:
-            bar.update()
-
-    with progress_bar("select", len(candidates), show=estimator.get_params()["progress"]) as bar:
-        outcomes = dict(zip(candidates, in_threads(fit, candidates), strict=True))
-    fits = {name: fit for name, fit in outcomes.items() if isinstance(fit, ProbabilisticEstimator)}
-    for name, refusal in outcomes.items():
-        if isinstance(refusal, UnsuitableModelError):
-            if not fits:
-                raise refusal
-            warnings.warn(f"Left out {name}. {refusal}", stacklevel=2)
-
-    table = compare(fits)
-    for position, argument in enumerate(grid):
-        table.insert(position, argument, [candidates[name][argument] for name in table.index])
-    chosen = min(table.index[table["delta"] >= -_TIE], key=lambda name: fits[name]._n_parameters)
-    best = fits[chosen].set_params(method=method)
-    if not (isinstance(settings, SVI) or (settings is None and not best.report_.nuts_advised)):
-        try:
-            best = clone(best).fit(X, y)
-        except UnsuitableModelError as refusal:
-            warnings.warn(f"The best model stays as SVI fitted it. {refusal}", stacklevel=2)
-    return Selection(table, best, candidates[chosen])
-
-
-def _combinations(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[str, Any]]:
-    """Each combination of the grid's values, under its name."""
-    if "method" in grid:
-        raise ValueError("select ranks by SVI, so the grid cannot hold 'method'.")
-    lists = {}
-    for argument, values in grid.items():
-        lists[argument] = [] if isinstance(values, str) or not np.iterable(values) else list(values)
-        if not lists[argument]:
-            raise ValueError(f"grid[{argument!r}] must be a list of values, not {values!r}.")
-    if not lists:
-        raise ValueError("The grid is empty. Give one such as {'n_components': range(4)}.")
-    named: dict[str, dict[str, Any]] = {}
-    for position, values in enumerate(product(*lists.values())):
-        chosen = dict(zip(lists, values, strict=True))
-        name = ", ".join(f"{argument}={value}" for argument, value in chosen.items())
-        named[f"{name} ({position})" if name in named else name] = chosen
-    return named
+    leads = [(best.elbo - other.elbo, np.hypot(best.elbo_se, other.elbo_se))]
+    evidence = np.fmax(best.log_evidence, best.elbo) - other.log_evidence
+    leads.append((evidence, np.hypot(np.nan_to_num(best.log_evidence_se), other.log_evidence_se)))
+    return all(lead > max(TIE, 2 * error) for lead, error in leads)

@@ -6,6 +6,8 @@ from numbers import Integral, Real
 from typing import Any
 
 NOISE_STRUCTURES = ("identical_isotropic", "isotropic", "diagonal", "full")
+LOADING_PRIORS = ("normal", "ard", "sparse")
+LIKELIHOODS = ("gaussian", "student_t")
 NUTS_DRAWS = 1000  # a chain, before any extension
 
 
@@ -49,13 +51,17 @@ class Prior:
         The standard deviation of the normal prior on the intercept.
     loading_scale : float
         The rows of the loading matrix are normal with one unknown covariance, which makes the
-        matrix matrix-Cauchy with this scale.
+        matrix matrix-Cauchy with this scale. Under ARD, it is the half-normal scale of a relevance.
     noise_scale : float
         The mean of the exponential prior on a noise variance or, under full noise, on the level
         around which the eigenvalues of a view's covariance lie.
     coupling_scale : float
         Two views with full noise: the scale of the matrix-Cauchy prior whose singular values are
         r / sqrt(1 - r^2) for the canonical correlations r.
+    mismatch_scale : float
+        With `matched="soft"`: the standard deviation of the difference between matched loadings.
+    coefficient_scale : float
+        The standard deviation of the effect of one standard deviation of a covariate.
     """
 
     location: Any = None
@@ -64,6 +70,8 @@ class Prior:
     loading_scale: float = 0.5
     noise_scale: float = 1.0
     coupling_scale: float = 2.0
+    mismatch_scale: float = 0.2
+    coefficient_scale: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -95,17 +103,19 @@ class SVI:
 
     Parameters
     ----------
-    draws : int
-        How many draws of the guide to keep, laid out as four chains.
+    draws : int, optional
+        How many draws of the guide to keep, laid out as four chains. By default 1,000, or down to
+        248 where a draw holds over 20,000 numbers.
     max_iterations : int
         The most natural-gradient steps. The fit stops sooner once they gain nothing.
     """
 
-    draws: int = 1000
+    draws: int | None = None
     max_iterations: int = 200
 
     def __post_init__(self) -> None:
-        check_count("draws", self.draws, 40)
+        if self.draws is not None:
+            check_count("draws", self.draws, 40)
         check_count("max_iterations", self.max_iterations, 1)
 
 
@@ -154,8 +164,10 @@ def method_settings(method: Any) -> Method | None:
     return named[method]
 
 
-def planned_draws(settings: Method | None) -> int:
-    """How many draws a method starts out to keep."""
+def planned_draws(settings: Method | None, size: int = 1) -> int:
+    """How many draws of `size` numbers a method starts out to keep."""
     if isinstance(settings, NUTS):
         return settings.chains * (settings.draws or NUTS_DRAWS)
-    return 1 if isinstance(settings, MAP) else (settings or SVI()).draws
+    if isinstance(settings, MAP):
+        return 1
+    return (settings or SVI()).draws or (1000 if size <= 20_000 else max(10**7 // size, 248))

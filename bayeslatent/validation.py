@@ -98,7 +98,7 @@ def cross_validate(
         for hidden in fold.hidden:
             shown, scored = np.where(hidden, np.nan, values), scored | hidden
             # Without lags the rows are independent, so those that lose nothing add nothing.
-            asked = ~rows if hide == "groups" else hidden.any(axis=1) | _is_serial(estimator)
+            asked = ~rows if hide == "groups" else hidden.any(axis=1) | uses_groups(estimator)
             mean, sd, density = _predict(fit, views, shown, asked, known)
             predictions = [(mean, sd)]
             if baselines:
@@ -120,7 +120,7 @@ def _takes_as_view(estimator: Any, y: Any) -> bool:
     return len(np.shape(y)) == 2 if isinstance(estimator, GPLVM) else hasattr(estimator, "predict")
 
 
-def _is_serial(estimator: Any) -> bool:
+def uses_groups(estimator: Any) -> bool:
     return any(getattr(estimator, name, None) is not None for name in ("ar_order", "lags"))
 
 
@@ -132,7 +132,7 @@ def _known(estimator: Any, views: Views, covariates: Any, groups: Any) -> dict[s
         known["covariates"] = pd.DataFrame(
             {name: match_column(column, views, name).array for name, column in columns}
         )
-    if groups is not None and _is_serial(estimator):
+    if groups is not None and uses_groups(estimator):
         known["groups"] = groups
     return known
 

@@ -74,6 +74,7 @@ def test_decisive_needs_a_clear_lead_in_both_measures(fit, other, decisive):
     assert table["decisive"].to_dict() == {"best": decisive, "near": decisive, "far": True}
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_the_same_cells_in_any_arrangement_can_be_compared(fit, views):
     stacked = bl.FactorAnalysis().fit(np.hstack(views[::-1])[::-1])
     table = bl.compare({"two views": fit, "stacked": stacked}, loo=True)

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("linear", "inference", "comparison", "saving")),
+    *(f"docs/{name}.md" for name in ("linear", "inference", "comparison", "saving", "validation")),
 ]
 
 matplotlib.use("Agg")

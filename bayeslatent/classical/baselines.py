@@ -47,6 +47,17 @@ def ridge(
     return mean, sd
 
 
+def ridge_from_other_views(
+    shown: np.ndarray, design: np.ndarray, span: slice
+) -> tuple[np.ndarray, np.ndarray]:
+    """The view in the columns `span` from the others, in every row. No row learns from itself."""
+    seen = ~np.isnan(shown[:, span])
+    rows = seen.any(axis=1)
+    z, centre, scale = _standardise(np.hstack([shown, design]), rows)
+    predicted, error = _best(_from_other_views(z, rows, span), z[rows, span], seen[rows], rows)
+    return centre[span] + scale[span] * predicted, np.broadcast_to(scale[span] * error, seen.shape)
+
+
 def _standardise(table: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table scaled by its `rows`, with 0 for a missing cell; the means; the scales."""
     counts = (~np.isnan(table[rows])).sum(axis=0)

@@ -66,6 +66,24 @@ def column_signs(vectors: np.ndarray) -> np.ndarray:
     return np.where(vectors[leading, np.arange(vectors.shape[1])] < 0, -1.0, 1.0)
 
 
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """The rotation after which the squares of each column vary most (Kaiser 1958)."""
+    k = loadings.shape[1]
+    # Principal axes are often a saddle of the criterion, so start a little off them.
+    rotation = np.linalg.qr(np.eye(k) + 0.05 * np.tri(k, k=-1))[0]
+    loadings, criterion = loadings / (np.abs(loadings).max(initial=0) or 1), -np.inf
+    for _ in range(1000):
+        turned = loadings @ rotation
+        pull = loadings.T @ (turned**3 - turned * (turned**2).mean(axis=0))
+        previous, criterion = criterion, (pull * rotation).sum()
+        if abs(criterion - previous) <= 1e-12 * abs(criterion):
+            break
+        # Half steps, because whole ones can jump to and fro across the maximum.
+        left, _, right = np.linalg.svd(pull + np.linalg.norm(pull, 2) / 2 * rotation)
+        rotation = left @ right
+    return rotation
+
+
 def _leading_pairs(root: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     m, d = root.shape
     size = min(m, d)

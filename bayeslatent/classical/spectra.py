@@ -158,7 +158,7 @@ def _moments(
     kernel: Kernel, x: np.ndarray, landmarks: np.ndarray, change: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[Any, Any]:
     """The sum and the sum of outer products of the rows of `change(kernel(x, landmarks))`."""
-    total = scatter = 0.0
+    total = scatter = np.zeros(())
     for rows in gen_batches(len(x), _ROWS_A_PRODUCT):
         features = np.vstack([change(block) for block in _blocks(kernel, x[rows], landmarks)])
         total, scatter = total + features.sum(axis=0), scatter + features.T @ features

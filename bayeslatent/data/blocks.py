@@ -1,15 +1,20 @@
 """Rows reduced to what a Gaussian likelihood needs of them, in arrays of a few fixed shapes."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayeslatent.classical.solvers import compact_root
+from bayeslatent.data.terms import Terms, least_squares
 
 # Every cell counts as known to within this share of its column's variance. That bounds the
 # likelihood of exactly collinear data and is far below any noise that can be estimated.
 JITTER = 1e-10
+
+_FEW_PATTERNS = 16
+_WIDE = 256  # features
 
 
 class Patterns(NamedTuple):
@@ -21,14 +26,14 @@ class Patterns(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Groups of centred rows, each group with one pattern of missing cells, which hold zero.
+    """Groups of residual rows, each group with one pattern of missing cells, which hold zero.
 
-    A group may stand for more rows than it has. For any mean m, the scatter of the `n_rows`
-    original rows about m equals the scatter of `values - weights * m` about zero.
+    A group may stand for more rows than it has. For any regression B on 1 and the terms, the
+    scatter of the `n_rows` original rows about it equals that of `values - weights @ B`.
     """
 
     values: np.ndarray  # (group, row, feature)
-    weights: np.ndarray  # (group, row, 1)
+    weights: np.ndarray  # (group, row, 1 + term)
     n_rows: np.ndarray  # (group,)
     patterns: Patterns | None  # None: one group, with nothing missing
 
@@ -38,8 +43,16 @@ class Observations(NamedTuple):
 
     blocks: tuple[Block, ...]
     centre: np.ndarray  # (feature,): the column means, which were subtracted
-    variance: np.ndarray  # (feature,)
+    variance: np.ndarray  # (feature,): what the terms leave
     n_observed: np.ndarray  # (feature,)
+    terms: Terms
+    # (feature,) sums of squares. Where they are given, diagonal noise takes a quicker likelihood,
+    # which loses digits as the noise vanishes.
+    squares: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> float:
+        return float(sum(block.n_rows.sum() for block in self.blocks))
 
 
 def padded_size(size: int) -> int:
@@ -72,15 +85,28 @@ def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.n
     return groups, np.flatnonzero(counts[codes] < least)
 
 
-def reduce_rows(values: np.ndarray) -> Observations:
+def reduce_rows(
+    values: np.ndarray,
+    covariates: np.ndarray | None = None,
+    *,
+    applies: np.ndarray | None = None,
+    separate: bool = False,
+) -> Observations:
     """Reduce a (row, feature) array, with NaN for missing cells, to its sufficient statistics.
 
     Complete rows and frequent patterns become moments, whose size does not depend on the number
-    of rows. The other rows stay as they are.
+    of rows. The other rows stay as they are, and so do all rows if `separate` is set, which the
+    Student-t likelihood needs.
+
+    `covariates` is (row, term), and the (term, feature) mask `applies` says where each term acts:
+    by default everywhere. A term may be NaN in a row that has none of its features.
     """
     values = np.asarray(values, dtype=float)
+    design = np.empty((len(values), 0)) if covariates is None else np.asarray(covariates, float)
     observed = ~np.isnan(values)
     complete = observed.all()
+    if not complete and (used := observed.any(axis=1)).any() and not used.all():
+        return reduce_rows(values[used], design[used], applies=applies, separate=separate)
     count = np.full(values.shape[1], len(values)) if complete else observed.sum(axis=0)
     # Going by way of an observed cell makes a constant column exactly zero.
     origin = np.nan_to_num(values[0 if complete else observed.argmax(axis=0), range(len(count))])
@@ -88,45 +114,67 @@ def reduce_rows(values: np.ndarray) -> Observations:
     shift = np.ones(len(rows)) @ rows / np.maximum(count, 1)
     rows -= shift if complete else shift * observed
     variance = np.einsum("ij,ij->j", rows, rows) / np.maximum(count, 1)
-    blocks = (_moments([rows], None),) if complete else _incomplete(rows, observed)
-    return Observations(blocks, origin + shift, variance, count.astype(float))
+    design, offset, terms = least_squares(rows, observed, design, applies, variance)
+    if design.size:
+        rows -= (offset + design @ terms.slopes) * observed
+        left = np.einsum("ij,ij->j", rows, rows) / np.maximum(count, 1)
+        variance = np.where(left > 1e-20 * variance, left, 0.0)
+    if not complete:
+        blocks = _incomplete(rows, design, observed, separate)
+    elif separate:
+        size = padded_size(max(len(rows), 16))
+        padded, weights = (_pad(part, size)[None] for part in (rows, _with_ones(design)))
+        blocks = (Block(padded, weights, np.array([float(len(rows))]), None),)
+    else:
+        blocks = (_moments(rows, design, [slice(None)], None),)
+    return Observations(blocks, origin + shift + offset, variance, count.astype(float), terms)
 
 
-def _incomplete(rows: np.ndarray, observed: np.ndarray) -> tuple[Block, ...]:
-    if not (used := observed.any(axis=1)).all():
-        rows, observed = rows[used], observed[used]
-    groups, rest = group_rows(observed, least=min(rows.shape[1], 32) + 2)
+def _incomplete(
+    rows: np.ndarray, design: np.ndarray, observed: np.ndarray, separate: bool
+) -> tuple[Block, ...]:
+    if not separate and rows.shape[1] >= _WIDE:
+        groups = sorted(group_rows(observed, least=1)[0], key=len)
+        if len(groups) <= _FEW_PATTERNS:
+            # Wide rows do not reduce, so the others are not padded to the commonest pattern.
+            sets = (some for some in (groups[-1:], groups[:-1]) if some)
+            return tuple(_moments(rows, design, some, observed) for some in sets)
+    groups, rest = group_rows(observed, least=min(rows.shape[1] + design.shape[1], 32) + 2)
     # Each further block costs compilation, so it has to take most of the rows off the other.
-    if len(rest) > len(rows) / 2:
+    if separate or len(rest) > len(rows) / 2:
         groups, rest = [], np.arange(len(rows))
-    blocks = []
-    if groups:
-        masks = observed[[group[0] for group in groups]]
-        blocks.append(_moments([rows[group] for group in groups], masks))
+    blocks = [_moments(rows, design, groups, observed)] if groups else []
     if len(rest):
         size = padded_size(max(len(rest), 16))
-        real = _pad(np.ones(len(rest)), size)
+        values, weights = (_pad(part, size) for part in (rows[rest], _with_ones(design[rest])))
         patterns = describe_patterns(_pad(observed[rest], size, True))
-        blocks.append(Block(_pad(rows[rest], size)[:, None], real[:, None, None], real, patterns))
+        blocks.append(Block(values[:, None], weights[:, None], weights[:, 0], patterns))
     return tuple(blocks)
 
 
-def _moments(groups: list[np.ndarray], masks: np.ndarray | None) -> Block:
-    n_features = groups[0].shape[1]
-    depth = 1 + min(n_features, padded_size(max(64, *map(len, groups))))
-    values = np.zeros((len(groups), depth, n_features))
-    weights = np.zeros((len(groups), depth, 1))
-    count = np.array([len(rows) for rows in groups], dtype=float)
-    for g, rows in enumerate(groups):
-        mean = np.ones(len(rows)) @ rows / len(rows)
-        root = compact_root(rows - mean)
-        weights[g, 0] = np.sqrt(len(rows))
-        values[g, 0], values[g, 1 : 1 + len(root)] = weights[g, 0] * mean, root
-    if masks is None or masks.all():
-        return Block(values, weights, count, None)
+def _moments(
+    rows: np.ndarray, design: np.ndarray, groups: Sequence[Any], observed: np.ndarray | None
+) -> Block:
+    """Each group's mean and a root of its scatter, with the terms as further columns."""
+    table, n_terms = np.hstack([design, rows]) if design.size else rows, design.shape[1]
+    parts, width = [table[group] for group in groups], table.shape[1]
+    count = np.array([len(part) for part in parts], dtype=float)
+    depth = 1 + min(width, padded_size(max(64 if width < _WIDE else 16, int(count.max()))))
+    reduced = np.zeros((len(parts), depth, 1 + width))
+    for own, part in zip(reduced, parts, strict=True):
+        mean = np.ones(len(part)) @ part / len(part)
+        root = compact_root(part - mean)
+        own[0], own[1 : 1 + len(root), 1:] = np.sqrt(len(part)) * np.append(1, mean), root
+    arrays = reduced[..., 1 + n_terms :].copy(), reduced[..., : 1 + n_terms].copy(), count
+    if observed is None or (masks := observed[[group[0] for group in groups]]).all():
+        return Block(*arrays, None)
     size = padded_size(len(groups))
-    patterns = describe_patterns(_pad(masks, size, True))
-    return Block(_pad(values, size), _pad(weights, size), _pad(count, size), patterns)
+    values, weights, count = (_pad(array, size) for array in arrays)
+    return Block(values, weights, count, describe_patterns(_pad(masks, size, True)))
+
+
+def _with_ones(design: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(design)), design])
 
 
 def _pad(array: np.ndarray, size: int, fill: bool = False) -> np.ndarray:

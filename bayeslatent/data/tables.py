@@ -27,7 +27,8 @@ class Table:
 
     @property
     def is_vector(self) -> bool:
-        return self.values.shape[1] == 1 and len(np.shape(self.source)) == 1
+        shape = getattr(self.source, "shape", None)
+        return self.values.shape[1] == 1 and len(shape or np.asarray(self.source).shape) == 1
 
     @property
     def precision(self) -> float:

@@ -16,10 +16,11 @@ from bayeslatent.base import ViewEstimator
 from bayeslatent.blas import serial_blas
 from bayeslatent.data.tables import listing
 from bayeslatent.data.views import Views, is_mapping, read_views
-from bayeslatent.inference.methods import Result
+from bayeslatent.inference.methods import Draws, Result
 from bayeslatent.posterior import export
 from bayeslatent.posterior.labelled import SAMPLE, labelled
 from bayeslatent.posterior.predictive import Predictive
+from bayeslatent.posterior.serial import serial_correlation, serial_note
 from bayeslatent.posterior.summary import Summary, summarise
 from bayeslatent.settings import check_count
 
@@ -34,6 +35,7 @@ class ProbabilisticEstimator(ViewEstimator):
     random_state: Any
     _dimensions: Mapping[str, tuple[str, ...]]
     _left_out_of_summary: tuple[str, ...] = ()
+    _takes_design = False  # whether `_infer` takes covariates and groups
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
         raise NotImplementedError
@@ -46,24 +48,37 @@ class ProbabilisticEstimator(ViewEstimator):
         """The model and its prior, for the heading of `summary`."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def _residuals(self) -> np.ndarray:
+        """What the fit leaves of the first rows, with NaN for a cell that it did not model."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Fit to one table, to two views X and y, or to a mapping of named views.
 
         Rows are observations and NaN is a missing cell. Views with row labels are matched by
         them, and a row that one of them lacks is a missing view.
+
+        Parameters
+        ----------
+        covariates : table or vector, optional
+            What else is known of each row, such as its age or batch. Numbers get a slope, and text
+            or categories a mean for each level. Methods that take rows then need them too.
+        groups : vector, optional
+            Each row's trial or recording. `ar_order` and `lags` do not cross their borders.
         """
         views = read_views(X, y if self._several_views else None)
         check_count("n_components", self.n_components, 0)
         if self.standardize not in (True, False):
             raise ValueError(f"standardize must be True or False, not {self.standardize!r}.")
         with serial_blas():
-            result = self._infer(views, _generator(self.random_state))
+            design = {"covariates": covariates, "groups": groups} if self._takes_design else {}
+            result = self._infer(views, _generator(self.random_state), **design)
         self._remember(views)
         self.n_components_, self._named_views = int(self.n_components), is_mapping(X)
         tables = views.tables.items()
         self._vector_views = tuple(name for name, t in tables if t.is_vector)
         self._values, self._rows = views.values, export.row_labels(views.index)
-        self.posterior_ = labelled(result.draws, self._dimensions, views.schema, self._rows)
+        self.posterior_ = self._label_draws(result.draws)
         self._stats = labelled(result.stats, dict.fromkeys(result.stats, ()), views.schema)
         self._description, report = self._describe() + _absences(views), result.report
         self.report_, self.method_, self.converged_ = report, report.method, report.converged
@@ -74,25 +89,40 @@ class ProbabilisticEstimator(ViewEstimator):
         return self
 
     @serial_blas()
-    def transform(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
+    def transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        covariates: Any = None,
+        groups: Any = None,
+        return_std: bool = False,
+    ) -> Any:
         """The (row, component) latent scores, given whatever is observed of each row.
 
         `transform(None, y)` uses the second view alone. With `return_std` the result is (mean,
         sd), and the sd includes the uncertainty of the parameters.
         """
         views = self._read_new(X, y)
-        mean, sd = (
-            self._label_scores(part, views) for part in self._thinned().scores(views.values)
-        )
+        scores = self._given(views, covariates, groups).scores(views.values)
+        mean, sd = (self._label_scores(part, views) for part in scores)
         return (mean, sd) if return_std else mean
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, **design: Any) -> Any:
         """Fit, then return `transform(X)`: y is left out, so that a pipeline does not leak it."""
-        return self.fit(X, y).transform(X)
+        return self.fit(X, y, **design).transform(X, **design)
 
     @available_if(lambda self: self._several_views)
     @serial_blas()
-    def predict(self, X: Any, *, target: str | None = None, return_std: bool = False) -> Any:
+    def predict(
+        self,
+        X: Any,
+        *,
+        target: str | None = None,
+        covariates: Any = None,
+        groups: Any = None,
+        return_std: bool = False,
+    ) -> Any:
         """One view from the others: by default the second, else the one named by `target`.
 
         X is the first view or a mapping of views; any values of the target in it are ignored.
@@ -114,13 +144,22 @@ class ProbabilisticEstimator(ViewEstimator):
             )
         span = views.schema.slices[target]
         views.values[:, span] = np.nan
-        mean, sd = (part[:, span] for part in self._thinned().cells(views.values))
+        cells = self._given(views, covariates, groups).cells(views.values)
+        mean, sd = (part[:, span] for part in cells)
         if target in self._vector_views:
             mean, sd = mean[:, 0], sd[:, 0]
         return (mean, sd) if return_std else mean
 
     @serial_blas()
-    def impute(self, X: Any, y: Any = None, *, return_std: bool = False) -> Any:
+    def impute(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        covariates: Any = None,
+        groups: Any = None,
+        return_std: bool = False,
+    ) -> Any:
         """The input, in its own type and under its labels, with the missing cells filled in.
 
         A pair gives a pair, and a mapping a mapping. With `return_std` the result is (mean, sd),
@@ -130,25 +169,27 @@ class ProbabilisticEstimator(ViewEstimator):
 
         def as_given(values: np.ndarray) -> Any:
             if is_mapping(X):
-                return {name: views.as_given(str(name), values) for name in X}
+                return views.as_container(X, values)
             first, *others = (views.as_given(name, values) for name in views.schema.names[:2])
             return (first, *others) if others and y is not None else first
 
-        mean, sd = self._thinned().cells(views.values)
+        mean, sd = self._given(views, covariates, groups).cells(views.values)
         return (as_given(mean), as_given(sd)) if return_std else as_given(mean)
 
     @serial_blas()
-    def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
+    def score_samples(
+        self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None
+    ) -> np.ndarray:
         """The log predictive density of each row's observed cells."""
-        values = self._read_new(X, y).values
-        scores = np.empty(len(values))
-        for rows, densities in self._thinned().log_densities(values):
+        views = self._read_new(X, y)
+        scores = np.empty(len(views.values))
+        for rows, densities in self._given(views, covariates, groups).log_densities(views.values):
             scores[rows] = logsumexp(densities, axis=0) - np.log(len(densities))
         return scores
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X, y).mean())
+        return float(self.score_samples(X, y, covariates=covariates, groups=groups).mean())
 
     @serial_blas()
     def inverse_transform(self, X: Any, *, return_std: bool = False) -> Any:
@@ -172,12 +213,25 @@ class ProbabilisticEstimator(ViewEstimator):
         draws = generator.integers(len(predictive), size=n_samples)
         return self._split(predictive.generate(draws, generator))
 
+    @property
+    def serial_correlation_(self) -> float:
+        """Between consecutive rows' residuals, in the direction where it is highest."""
+        return self._serial()[0]
+
+    @serial_blas()
+    def _serial(self) -> tuple[float, str]:
+        """The serial correlation, and a note if it is strong and the user has not dealt with it."""
+        check_is_fitted(self)
+        correlation, strong = serial_correlation(self._residuals())
+        unset = getattr(self, "ar_order", None) is None
+        return correlation, serial_note(correlation) if strong and unset else ""
+
     def summary(self, probability: float = 0.9) -> Summary:
         """A DataFrame of the parameters with central intervals, headed by prior and diagnostics."""
         check_is_fitted(self)
         names = (name for name in self._dimensions if name not in self._left_out_of_summary)
         shown = self.posterior_[[name for name in names if name in self.posterior_]]
-        heading = f"{self._description}\n{self.report_}"
+        heading = f"{self._description}\n{self.report_}\n{self._serial()[1]}".strip()
         return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
 
     @serial_blas()
@@ -215,7 +269,7 @@ class ProbabilisticEstimator(ViewEstimator):
         return super()._resolved() | sizes | {"method": self.method_, "model": self._description}
 
     def _export(self) -> export.Export:
-        data = self._values, self.schema_, self._rows
+        data = self._values, self._modelled, self.schema_, self._rows
         return export.Export(self.posterior_, self._stats, self.method_, self._predictive, *data)
 
     @property
@@ -227,8 +281,34 @@ class ProbabilisticEstimator(ViewEstimator):
     def _n_draws(self) -> int:
         return self.posterior_.sizes["chain"] * self.posterior_.sizes["draw"]
 
+    @property
+    def _thinning(self) -> slice:
+        return slice(None, None, -(-self._n_draws // PREDICTIVE_DRAWS))
+
     def _thinned(self) -> Predictive:
-        return self._predictive(slice(None, None, -(-self._n_draws // PREDICTIVE_DRAWS)))
+        return self._predictive(self._thinning)
+
+    def _given(self, views: Views, covariates: Any, groups: Any) -> Predictive:
+        """For new rows, with what else is known of them."""
+        if covariates is not None or groups is not None:
+            raise ValueError(f"{type(self).__name__} takes neither covariates nor groups.")
+        return self._thinned()
+
+    def _label_draws(self, draws: Draws) -> xr.Dataset:
+        return labelled(draws, self._dimensions, self.schema_, self._rows)
+
+    @property
+    def _copies(self) -> Any:
+        """Equal for fits that count each cell equally often."""
+        return None
+
+    def _log_likelihood_beyond(self, cells: np.ndarray) -> np.ndarray:
+        """For each draw, the log likelihood of the modelled cells outside `cells`, given those."""
+        raise ValueError(f"{type(self).__name__} cannot be compared with a fit that has ar_order.")
+
+    def _modelled(self) -> np.ndarray:
+        """The training cells that the ELBO is a density of."""
+        return ~np.isnan(self._values)
 
     def _split(self, values: np.ndarray) -> Any:
         views = {name: values[:, span] for name, span in self.schema_.slices.items()}

@@ -1,12 +1,14 @@
 """Refusing, by name and with the cure, data that a model cannot be fitted to."""
 
-from itertools import combinations
+from itertools import combinations, cycle
 
 import numpy as np
 import pandas as pd
 
 from bayeslatent.data.blocks import Observations
-from bayeslatent.data.views import Views
+from bayeslatent.data.design import Design
+from bayeslatent.data.tables import listing
+from bayeslatent.data.views import Schema, Views
 from bayeslatent.settings import Prior, UnsuitableModelError
 
 
@@ -21,19 +23,63 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
         raise ValueError(f"The values in {schema.describe(huge)} are too large. Rescale them.")
     if (constant := (np.bincount(groups, data.variance) == 0)[groups]).any():
         raise UnsuitableModelError(
-            f"The values in {schema.describe(constant)} are constant, so their noise variance "
-            "would be zero. Drop what is constant."
+            f"The values in {schema.describe(constant)} are constant"
+            + " given the covariates and the past" * bool(len(data.terms.sd))
+            + ", so their noise variance would be zero. Drop what is constant."
         )
 
 
-def check_rows_for_components(data: Observations, n_components: int) -> None:
+def check_time(given: Views, seen: Views, design: Design) -> None:
+    """A past and shifted copies take rows off each group, and some must be left."""
+    if seen.values is given.values:
+        return
+    for name, own_terms in zip(given.schema.names, cycle(design.own_terms or (0,))):
+        n_rows = int((~np.isnan(seen.view(name)).all(axis=1)).sum())
+        if n_rows <= own_terms + 2 and not np.isnan(given.view(name)).all():
+            option = "ar_order" if design.ar_order else "lags"
+            raise UnsuitableModelError(
+                f"View {name!r} has only {n_rows} row(s) with all that {option} needs around them "
+                f"in their group, and needs over {own_terms + 2}. Use smaller {option}, longer "
+                "groups, or fewer features."
+            )
+
+
+def check_matched_columns(schema: Schema) -> None:
+    """Features are matched by position, so names must not say otherwise."""
+    first, second = (schema.columns * 2)[:2]
+    if first and second:
+        places = {name: j for j, name in enumerate(first)}
+        if moved := [name for j, name in enumerate(second) if places.get(name, j) != j]:
+            raise ValueError(
+                f"matched pairs features by position, but the two views have the column "
+                f"{listing(moved)} in different places. Put them in one order, as y[X.columns]."
+            )
+
+
+def check_rows_for_components(data: Observations, n_components: int, applies: np.ndarray) -> None:
     """Any n rows lie exactly in n - 1 dimensions, which would leave no noise."""
-    n_rows = int(sum(block.n_rows.sum() for block in data.blocks))
-    if n_components >= n_rows - 1:
+    n_rows, n_terms = int(data.n_rows), int(applies.sum(axis=0).max())
+    if n_components + n_terms >= n_rows - 1:
         raise UnsuitableModelError(
-            f"n_components={n_components} would reproduce n_samples={n_rows} rows without any "
-            f"noise. Use at most {n_rows - 2}."
+            f"n_components={n_components}"
+            + f" and {n_terms} term(s)" * bool(n_terms)
+            + f" would reproduce n_samples={n_rows} rows without any noise. Use at most "
+            f"{max(n_rows - 2 - n_terms, 0)}."
         )
+
+
+def check_pairs_for_full_noise(views: Views) -> None:
+    """Within a view, only rows that have both features say anything about their covariance."""
+    for span in views.schema.slices.values():
+        observed = ~np.isnan(views.values[:, span])
+        if observed.all(axis=1).any():
+            continue
+        if (apart := np.argwhere(observed.T @ observed.astype(np.float32) == 0)).size:
+            pair = np.isin(np.arange(views.values.shape[1]), span.start + apart[0])
+            raise UnsuitableModelError(
+                f"No row has both of {views.schema.describe(pair)}, so full noise cannot estimate "
+                "their covariance. Use noise='diagonal', or drop one of them."
+            )
 
 
 def check_cells_for_flat_full_noise(views: Views, data: Observations) -> None:
@@ -57,7 +103,7 @@ def check_prior_labels(prior: Prior, views: Views) -> None:
             raise ValueError("The prior's labels are not the features in their order. Reindex it.")
 
 
-def check_rows_for_full_noise(views: Views, n_components: int) -> None:
+def check_rows_for_full_noise(views: Views, n_components: int, applies: np.ndarray) -> None:
     """With no more rows than features, some combination of the features is always exactly zero.
 
     Within a view that makes the noise singular, and across two it is a correlation of 1.
@@ -71,11 +117,13 @@ def check_rows_for_full_noise(views: Views, n_components: int) -> None:
     for subset in subsets:
         n_rows = np.logical_and.reduce([present[name] for name in subset]).sum()
         n_features = sum(sizes[name] for name in subset)
+        n_terms = applies[:, [views.schema.slices[name].start for name in subset]].any(axis=1).sum()
         # Two of several views may never meet, if the others connect them.
-        if n_rows <= n_features and (n_rows or len(names) == 2):
+        if n_rows <= n_features + n_terms and (n_rows or len(names) == 2):
             which = " and ".join(map(repr, subset))
             raise UnsuitableModelError(
                 f"Full noise needs more rows than features, but view {which} "
                 f"{'has' if len(subset) == 1 else 'share'} {n_rows} rows for {n_features} "
-                "features. Use noise='diagonal', or reduce the features first, as by PCA."
+                f"features{f' and {n_terms} terms' * bool(n_terms)}. Use noise='diagonal', or "
+                "reduce the features first, as by PCA."
             )

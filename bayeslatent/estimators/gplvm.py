@@ -30,6 +30,7 @@ from bayeslatent.posterior.gplvm_predictive import (
     informed_rows,
 )
 from bayeslatent.posterior.labelled import flat_draws
+from bayeslatent.posterior.serial import SERIAL_ROWS
 from bayeslatent.settings import (
     MAP,
     SVI,
@@ -142,7 +143,7 @@ class GPLVM(ProbabilisticEstimator):
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Fit to one table, to two tables X and y, or to a mapping of named views.
 
         Rows are observations and NaN is a missing cell. A y with one axis is ignored.
@@ -152,7 +153,7 @@ class GPLVM(ProbabilisticEstimator):
         if hasattr(self, "n_components_"):
             del self.n_components_
         _SOLVED.pop(self, None)
-        self._several_views = y is not None or (is_mapping(X) and len(X) > 1)
+        self._several_views = y is not None or (is_mapping(X) and len(getattr(X, "mod", X)) > 1)
         return super().fit(X, y)
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
@@ -282,6 +283,10 @@ class GPLVM(ProbabilisticEstimator):
     def _thinned(self) -> GPPredictive:
         count = _PREDICTIVE_DRAWS if self.method_ == "nuts" else 1
         return self._mixture(GPPredictive, np.linspace(0, self._n_draws - 1, count).astype(int))
+
+    def _residuals(self) -> np.ndarray:
+        fitted = self._predictive(slice(1)).from_scores(self.embedding_[:SERIAL_ROWS], False)
+        return self._values[:SERIAL_ROWS] - fitted.mean
 
     def _describe(self) -> str:
         inducing = State(*self._state).inducing

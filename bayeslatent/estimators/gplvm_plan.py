@@ -31,7 +31,7 @@ from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_sc
 from bayeslatent.posterior.gplvm_axes import sort_axes
 from bayeslatent.posterior.gplvm_mapping import Mapping
 from bayeslatent.posterior.gplvm_rows import best_candidates, better_modes
-from bayeslatent.settings import MAP, NUTS, SVI, Method, UnsuitableModelError
+from bayeslatent.settings import MAP, NUTS, SVI, Method, UnsuitableModelError, planned_draws
 
 DEFAULT_INDUCING = 50
 _PILOT_ROWS = 2500
@@ -189,7 +189,7 @@ class Plan:
         climber, summit = climb(starts, settings.max_iterations, bar)
         state = sort_axes(summit.state, self.objective.kernels)
         guide = hyperparameter_guide(climber.hyperparameter_slope, state)
-        shape = _SVI_CHAINS, -(-settings.draws // _SVI_CHAINS)
+        shape = _SVI_CHAINS, -(-planned_draws(settings) // _SVI_CHAINS)
         report = Report(
             "svi",
             summit.converged,

@@ -4,174 +4,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from bayeslatent.data.blocks import reduce_rows
-from bayeslatent.data.views import Views
-from bayeslatent.estimators import checks
-from bayeslatent.estimators.base import ProbabilisticEstimator
-from bayeslatent.estimators.initial import initial_scores
-from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
-from bayeslatent.inference.methods import Result
-from bayeslatent.inference.target import Density
-from bayeslatent.memory import require_memory
-from bayeslatent.models.linear import describe_prior
-from bayeslatent.models.priors import scale_prior
-from bayeslatent.models.starts import start_from_scores
-from bayeslatent.models.structures import Structure, choose_structure
-from bayeslatent.posterior.labelled import flat_draws
-from bayeslatent.posterior.linear import noise_of
-from bayeslatent.posterior.linear_predictive import LinearPredictive
-from bayeslatent.settings import (
-    MAP,
-    Method,
-    Prior,
-    check_choice,
-    method_settings,
-    noise_structure,
-    planned_draws,
-)
-
-_DIMENSIONS = {
-    "canonical_correlation": ("canonical_pair",),
-    "loadings": ("feature", "component"),
-    "intercept": ("feature",),
-    "noise_variance": ("feature",),
-    "noise_covariance": ("feature", "other_feature"),
-    "canonical_weights": ("feature", "canonical_pair"),
-}
-
-
-class LinearEstimator(ProbabilisticEstimator):
-    """x = W z + mu + e, with z ~ N(0, I) and e ~ N(0, Phi). `PCCA` documents the interface."""
-
-    noise: str
-    _dimensions = _DIMENSIONS
-    _left_out_of_summary = ("noise_covariance",)
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        method: str | Method = "auto",
-        prior: Prior | str | None = None,
-        loading_prior: str = "normal",
-        init: Any = "auto",
-        standardize: bool = False,
-        random_state: Any = 0,
-        progress: bool | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.prior = prior
-        self.loading_prior = loading_prior
-        self.init = init
-        self.standardize = standardize
-        self.random_state = random_state
-        self.progress = progress
-
-    def _infer(self, views: Views, generator: np.random.Generator) -> Result:
-        noise, k = noise_structure(self.noise), int(self.n_components)
-        settings, prior = self._resolve()
-        structure = choose_structure(noise, views.schema.sizes, k)
-        require_memory(
-            (3 * planned_draws(settings) + 100) * numbers_a_draw(noise, structure),
-            f"A fit of {views.values.shape[1]:,} features with {noise} noise",
-            "Use noise='diagonal'." if noise == "full" else "Use method='map', or fewer draws.",
-        )
-        data = reduce_rows(views.values)
-        alone = np.arange(len(data.n_observed))
-        checks.check_columns(views, data, alone if self.standardize else structure.groups)
-        checks.check_rows_for_components(data, k)
-        checks.check_prior_labels(prior or Prior(), views)
-        if noise == "full":
-            checks.check_rows_for_full_noise(views, k)
-            if prior is None and k:
-                checks.check_cells_for_flat_full_noise(views, data)
-
-        scaled = scale_prior(prior or Prior(), structure.groups, data, self.standardize)
-        scores, start = initial_scores(self.init, views, k), None
-        if scores is not None:
-            start = start_from_scores(scores, views.values, structure, scaled, data)
-        density: Density = "likelihood" if prior is None else "mode"
-        fit = LinearFit(noise, structure, scaled, data, density, self.progress)
-        return fit.run(start, settings, generator)
-
-    def _resolve(self) -> tuple[Method | None, Prior | None]:
-        """The method's settings, None for "auto", and the prior, None for a flat one."""
-        check_choice("loading_prior", self.loading_prior, ("normal",))
-        settings = method_settings(self.method)
-        if self.prior is None or isinstance(self.prior, Prior):
-            return settings, self.prior or Prior()
-        check_choice("prior", self.prior, ("flat",), ", None or a Prior")
-        if not isinstance(settings, MAP | None):
-            raise ValueError(
-                "prior='flat' is maximum likelihood, which has no posterior to approximate or "
-                "sample. Use method='map', or the default prior."
-            )
-        return settings or MAP(), None
-
-    def _predictive(self, draws: slice | np.ndarray) -> LinearPredictive:
-        parts = self.posterior_["intercept"], self.posterior_["loadings"], noise_of(self.posterior_)
-        return LinearPredictive(*(flat_draws(part)[draws] for part in parts))
-
-    def _describe(self) -> str:
-        prior = self._resolve()[1]
-        words = "flat" if prior is None else describe_prior(prior, self._structure())
-        return (
-            f"{type(self).__name__} with {self.n_components_} component(s) and "
-            f"{noise_structure(self.noise).replace('_', ' ')} noise, fitted to "
-            f"{len(self._values):,} rows.\nPrior: {words}."
-        )
-
-    @property
-    def _n_parameters(self) -> int:
-        return self._structure().n_parameters
-
-    def _structure(self) -> Structure:
-        return choose_structure(self.noise, self.schema_.sizes, self.n_components_)
-
-    def _mean(self, name: str) -> np.ndarray:
-        check_is_fitted(self)
-        if name not in self.posterior_:
-            raise AttributeError("Canonical correlations and weights need exactly two views.")
-        return flat_draws(self.posterior_[name]).mean(axis=0)
-
-    @property
-    def loadings_(self) -> np.ndarray:
-        return self._mean("loadings")
-
-    @property
-    def components_(self) -> np.ndarray:
-        return self.loadings_.T
-
-    @property
-    def mean_(self) -> np.ndarray:
-        return self._mean("intercept")
-
-    @property
-    def noise_variance_(self) -> np.ndarray:
-        return self._mean("noise_variance")
-
-    def get_noise_covariance(self) -> np.ndarray:
-        """The (feature, feature) posterior mean of Phi."""
-        check_is_fitted(self)
-        if "noise_covariance" in self.posterior_:
-            return self._mean("noise_covariance")
-        return np.diag(self.noise_variance_)
-
-    def get_covariance(self) -> np.ndarray:
-        """The (feature, feature) posterior mean of W W' + Phi."""
-        noise = self.get_noise_covariance()
-        side_by_side = np.hstack(list(flat_draws(self.posterior_["loadings"])))
-        return side_by_side @ side_by_side.T / self._n_draws + noise
+from bayeslatent.estimators.linear_base import LinearEstimator
+from bayeslatent.settings import Method, Prior
 
 
 class PCCA(LinearEstimator):
     """Probabilistic canonical correlation analysis of two or more views.
 
     Each view is x_v = W_v z + mu_v + e_v, with shared scores z ~ N(0, I) and its own noise
-    e_v ~ N(0, Phi_v). The features of all views are stacked in order.
+    e_v ~ N(0, Phi_v), plus a regression on any covariates given to `fit`. The features of all views
+    are stacked in order.
 
     Parameters
     ----------
@@ -187,13 +30,30 @@ class PCCA(LinearEstimator):
         affordable.
     prior : Prior or "flat", optional
         By default weakly informative and scaled to the data. "flat" is maximum likelihood.
-    loading_prior : {"normal"}
+    loading_prior : {"normal", "ard", "sparse"}
+        "ard" gives each component a relevance to each view, so that it can be shared, private or
+        off: ask for more components than you expect. "sparse" also shrinks single loadings.
+        Neither takes full noise.
+    matched : bool or "soft"
+        Whether two views, whose features correspond, have the same loadings, or nearly the same.
+    nonnegative : bool
+        Whether all loadings are positive.
+    rotation : "varimax", optional
+        Report the loadings and scores on the axes where few loadings are large.
+    likelihood : {"gaussian", "student_t"}
+        "student_t" gives outlying rows little weight. W W' + Phi is then the scale matrix.
+    ar_order : int or "auto", optional
+        For a time series: regress each view on so many of its own earlier rows, so that z is what
+        the views share beyond their pasts. 0 declares that the rows are independent.
+    lags : int, sequence of int, or a mapping from a view to either, optional
+        For a time series: add a copy of the view for each delay, in rows, by which it may trail
+        the others. A number L means -L to L. Without a mapping it is for all views but the first.
     init : {"auto", "pca", "cca", "kernel_pca"} or a fitted estimator
         Whose scores start the search for the mode. "auto" tries several eigen-solutions. Two
         complete views with full noise need no search: SVI and NUTS always start from their CCA.
     standardize : bool
-        Whether the isotropic structures hold after scaling each feature to unit variance. The
-        other structures do not depend on scale. Results are in the data's units either way.
+        Whether isotropic noise, matched loadings and shares of variance refer to features scaled
+        to unit variance. Nothing else depends on scale, and results are in the data's units.
     random_state : int, Generator or None
     progress : bool, optional
         Whether work that takes over a second shows a bar. By default, in terminals and notebooks.
@@ -204,6 +64,19 @@ class PCCA(LinearEstimator):
         The posterior mean of W, on axes that diagonalise W' Phi^-1 W, strongest first.
     components_ : (component, feature) array
     mean_, noise_variance_ : (feature,) arrays
+    coefficients_ : (feature, term) array
+        The effects of the covariates, whose columns `covariates_.terms` names. `mean_` holds at
+        their average.
+    active_components_ : (view, component) boolean array
+        Where a component has over 1% of a view's variance.
+    regressed_views_ : tuple of str
+        Under ARD, the views that `predict` and `impute` get from ridge regression where they are
+        wholly absent, because that did better than the components on held-out rows.
+    ar_order_ : int
+    delays_ : (view, component) array
+        With `lags`: the rows by which each view trails the component.
+    serial_correlation_ : float
+        Between consecutive rows' residuals, in the direction where it is highest.
     canonical_correlations_ : (pair,) array
         For two views, under any noise structure.
     canonical_weights_ : (feature, pair) array
@@ -240,17 +113,29 @@ class PCCA(LinearEstimator):
         method: str | Method = "auto",
         prior: Prior | str | None = None,
         loading_prior: str = "normal",
+        matched: bool | str = False,
+        nonnegative: bool = False,
+        rotation: str | None = None,
+        likelihood: str = "gaussian",
+        ar_order: int | str | None = None,
+        lags: Any = None,
         init: Any = "auto",
         standardize: bool = False,
         random_state: Any = 0,
         progress: bool | None = None,
     ) -> None:
         self.noise = noise
+        self.matched = matched
+        self.lags = lags
         super().__init__(
             n_components,
             method=method,
             prior=prior,
             loading_prior=loading_prior,
+            nonnegative=nonnegative,
+            rotation=rotation,
+            likelihood=likelihood,
+            ar_order=ar_order,
             init=init,
             standardize=standardize,
             random_state=random_state,
@@ -259,11 +144,11 @@ class PCCA(LinearEstimator):
 
     @property
     def canonical_correlations_(self) -> np.ndarray:
-        return self._mean("canonical_correlation")
+        return self._mean("canonical_correlation", "exactly two views")
 
     @property
     def canonical_weights_(self) -> np.ndarray:
-        return self._mean("canonical_weights")
+        return self._mean("canonical_weights", "exactly two views")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -274,8 +159,8 @@ class PCCA(LinearEstimator):
 class PPCA(LinearEstimator):
     """Probabilistic PCA: one view, whose features share one noise variance.
 
-    It takes the parameters of `PCCA`, less `noise`, and has its attributes, less the canonical
-    ones. Prefer `FactorAnalysis`, or `standardize=True`, for features in different units.
+    It takes the parameters of `PCCA`, less `noise`, `matched` and `lags`, and has its attributes
+    for one view. Prefer `FactorAnalysis`, or `standardize=True`, for features in different units.
 
     References
     ----------
@@ -294,8 +179,8 @@ class PPCA(LinearEstimator):
 class FactorAnalysis(LinearEstimator):
     """Factor analysis: one view, with a noise variance for each feature.
 
-    It takes the parameters of `PCCA`, less `noise`, and has its attributes, less the canonical
-    ones. Its results do not depend on the features' units.
+    It takes the parameters of `PCCA`, less `noise`, `matched` and `lags`, and has its attributes
+    for one view. Its results do not depend on the features' units.
 
     Examples
     --------

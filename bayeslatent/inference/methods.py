@@ -12,7 +12,7 @@ from bayeslatent.inference.map import find_mode
 from bayeslatent.inference.report import Report
 from bayeslatent.inference.svi import fit_guide, judge_guide
 from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
-from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings
+from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings, planned_draws
 
 Draws = dict[str, np.ndarray]
 
@@ -72,6 +72,7 @@ def infer(
     describe: Callable[[np.ndarray], Draws] | None = None,
     monitor: Callable[[Draws], list[np.ndarray]] = lambda draws: list(draws.values()),
     mode_density: Density = "mode",
+    fitted: bool = False,
     doubt: str = "",
     may_sample: bool = True,
     progress: bool | None = None,
@@ -81,7 +82,8 @@ def infer(
     `describe` turns rows of coordinates into the quantities to keep, by default the model's sites.
     `monitor` picks from those, shaped (chain, draw, ...), the ones that have to converge. `doubt`
     is any reason known beforehand why a Gaussian will not do, and `may_sample` says whether "auto"
-    may go on to NUTS.
+    may go on to NUTS. `fitted` says that the chart comes from a variational fit, so that the
+    guide starts at its origin and not at the nearest mode.
     """
 
     def keep(points: np.ndarray) -> Draws:
@@ -94,13 +96,16 @@ def infer(
         return Result(keep(mode.point[None, None]), {}, report)
 
     svi = settings if isinstance(settings, SVI) else SVI()
-    mode = find_mode(target, "posterior", 500, tolerance=1e-5, progress=progress)
+    start = np.zeros(target.size)
+    if not fitted:
+        start = find_mode(target, "posterior", 500, tolerance=1e-5, progress=progress).point
     guide, converged, trace = fit_guide(
-        target, mode.point, svi.max_iterations, generator, progress=progress
+        target, start, svi.max_iterations, generator, fitted=fitted, progress=progress
     )
-    noise = generator.standard_normal((-(-svi.draws // _SVI_CHAINS) * _SVI_CHAINS, target.size))
+    n_draws = -(-planned_draws(svi, target.size) // _SVI_CHAINS) * _SVI_CHAINS
+    noise = generator.standard_normal((n_draws, target.size))
     points = guide.points(noise)
-    scored = max(int(1 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
+    scored = max(int(0.5 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
     log_ratios, close = judge_guide(target, guide, noise[:scored])
     if not doubt and not (converged and close):
         doubt = "the posterior is not close enough to a Gaussian"

@@ -35,6 +35,11 @@ class Compiled:
             self._arrays = jax.device_put(arrays)
         self._program = _program(function, tree, static, tuple((a.shape, a.dtype) for a in arrays))
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has been compiled for some arguments."""
+        return bool(self._program.executables)
+
     def __call__(self, *arguments: Any) -> Any:
         if any(stop.is_set() for stop in _STOPS.get()):
             raise CancelledError
@@ -51,16 +56,16 @@ class _Program:
             return function(tree.unflatten(leaves), *arguments)
 
         self._jitted, self._lock = jax.jit(run), threading.Lock()
-        self._executables: dict[Any, Any] = {}
+        self.executables: dict[Any, Any] = {}
 
     def executable(self, arrays: list[jax.Array], *arguments: Any) -> Any:
         shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(arguments))
         with self._lock:
-            if shapes not in self._executables:
+            if shapes not in self.executables:
                 with TRACING:
                     traced = self._jitted.trace(arrays, *arguments)
-                self._executables[shapes] = traced.lower().compile()
-            return self._executables[shapes]
+                self.executables[shapes] = traced.lower().compile()
+            return self.executables[shapes]
 
 
 @lru_cache(maxsize=128)

@@ -14,7 +14,9 @@ from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.target import Target
 
 _LARGEST_DENSE = 700  # coordinates; beyond it the guide is diagonal in the chart
+_LARGEST_DENSE_IF_FITTED = 250
 _SECONDS_A_STEP = 1.0
+_SLOW_STEP = 0.05  # seconds
 
 
 class Variational(NamedTuple):
@@ -29,14 +31,19 @@ def fit_guide(
     max_iterations: int,
     generator: np.random.Generator,
     *,
+    fitted: bool = False,
     progress: bool | None = None,
 ) -> Variational:
-    """Start from the curvature at `start`, and stop when the ELBO has little left to gain."""
-    size = target.size
-    dense = size <= _LARGEST_DENSE and 2 * size * target.cost <= _SECONDS_A_STEP
+    """Start from the curvature at `start`, and stop when the ELBO has little left to gain.
+
+    `fitted` says that a standard normal in the chart is a variational fit already.
+    """
+    size, largest = target.size, _LARGEST_DENSE_IF_FITTED if fitted else _LARGEST_DENSE
+    dense = size <= largest and 2 * size * target.cost <= _SECONDS_A_STEP
     guide = _laplace(target, start) if dense else Guide(start, np.ones(size))
     pairs = max(size, 64) if dense else int(np.clip(0.05 / target.cost, 16, 64))
     tolerance = 0.02 + 2e-4 * size
+    window = 10 if 2 * pairs * target.cost < _SLOW_STEP else 4
     trace: list[float] = []
     remaining: list[float] = []
     with progress_bar("SVI", show=progress) as bar:
@@ -51,7 +58,7 @@ def fit_guide(
             ahead, behind = np.split(times(gradients, guide.scale), 2)
             guide, left = _step(guide, noise, (ahead + behind) / 2, (ahead - behind) / 2 - noise)
             remaining.append(left)
-            if _settled(remaining, trace, tolerance):
+            if _settled(remaining, trace, tolerance, window):
                 return Variational(guide, True, np.array(trace))
     return Variational(guide, False, np.array(trace))
 
@@ -107,11 +114,11 @@ def _denoise(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float, 
     return mean, signal, min(signal / max(float((mean * mean).sum()), 1e-300), 0.7)
 
 
-def _settled(remaining: list[float], trace: list[float], tolerance: float) -> bool:
-    if len(remaining) >= 3 and max(remaining[-2:]) < tolerance:
+def _settled(remaining: list[float], trace: list[float], tolerance: float, window: int) -> bool:
+    if len(remaining) >= (3 if window > 4 else 2) and max(remaining[-2:]) < tolerance:
         return True
     # Far from a Gaussian the estimates stay noisy, so there a level ELBO has to do.
-    if len(trace) < 30:
+    if len(trace) < 3 * window:
         return False
-    recent, earlier = np.array(trace[-10:]), np.array(trace[-20:-10])
+    recent, earlier = np.array(trace[-window:]), np.array(trace[-2 * window : -window])
     return bool(recent.mean() - earlier.mean() < tolerance)

@@ -123,10 +123,18 @@ class Target:
     def __init__(self, problem: Problem, cost: float = 1e-4) -> None:
         self.problem, self.cost, self.size = problem, cost, problem.chart.size
         self._batch = int(np.clip(2**15 // self.size, 4, 128))
+        self._compiled_values: dict[tuple[str, ...] | None, Compiled] = {}
 
     @cached_property
     def _evaluate(self) -> Compiled:
         return Compiled(_evaluate, self.problem)
+
+    def compile(self, names: tuple[str, ...]) -> None:
+        """Get `potentials`, and `values` of these sites, ready side by side."""
+        batch = np.zeros((self._batch, self.size)), np.int64(0)
+        calls = [(self._evaluate, (*batch, np.zeros(3))), (self._values_of(names), batch)]
+        if waiting := [call for call in calls if not call[0].is_ready]:
+            in_threads(lambda call: call[0](*call[1]), waiting)
 
     def potentials(
         self, points: np.ndarray, density: Density = "posterior"
@@ -139,7 +147,12 @@ class Target:
 
     def values(self, points: np.ndarray, names: tuple[str, ...] | None = None) -> dict[str, Any]:
         """The named sites at each row of `points`; by default the latent and deterministic ones."""
-        return self._in_batches(Compiled(_values, (self.problem, names)), points)
+        return self._in_batches(self._values_of(names), points)
+
+    def _values_of(self, names: tuple[str, ...] | None) -> Compiled:
+        if names not in self._compiled_values:
+            self._compiled_values[names] = Compiled(_values, (self.problem, names))
+        return self._compiled_values[names]
 
     def _in_batches(self, function: Callable[..., Any], points: np.ndarray) -> Any:
         def run(start: int) -> Any:

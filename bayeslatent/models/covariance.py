@@ -6,10 +6,12 @@ runs on JAX arrays during inference, and afterwards on NumPy arrays with a leadi
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from bayeslatent.data.blocks import Patterns
-from bayeslatent.models.linalg import Array, diagonal, namespace, solve
+from bayeslatent.data.blocks import Block, Patterns
+from bayeslatent.models.linalg import Array, diagonal, namespace, product, solve
 
 
 class Conditional(NamedTuple):
@@ -19,6 +21,14 @@ class Conditional(NamedTuple):
     distance: Array  # (group, row): squared Mahalanobis distance of the observed cells
     mean: Array  # (group, row, unknown): of the unknowns, which each covariance defines
     covariance: Array  # (group, unknown, unknown)
+
+
+class Marginals(NamedTuple):
+    """Of (group, row, unknown) unknowns, one at a time."""
+
+    mean: np.ndarray
+    variance: np.ndarray  # the same for each row of a group
+    distance: np.ndarray  # as in `Conditional`
 
 
 class LowRankCovariance(NamedTuple):
@@ -33,20 +43,33 @@ class LowRankCovariance(NamedTuple):
     def condition(self, rows: Array, patterns: Patterns | None) -> Conditional:
         """`rows` (group, row, feature) are deviations from the mean, zero where missing."""
         xp, loadings = namespace(self.loadings), self._whitened()
-        *draws, d, k = loadings.shape
+        d, k = loadings.shape[-2:]
         rows = rows * self.noise_variance[..., None, None, :] ** -0.5
         observed = np.ones((1, d)) if patterns is None else patterns.observed
-        if patterns is None:
-            information = (loadings.mT @ loadings)[..., None, :, :]
-        else:
-            outer = (loadings[..., :, None] * loadings[..., None, :]).reshape(*draws, d, k * k)
-            information = (observed @ outer).reshape(*draws, len(observed), k, k)
-        scores, covariance, log_det = solve(information + np.eye(k), _times(rows, loadings))
+        information = observed_grams(loadings, patterns) + np.eye(k)
+        scores, covariance, log_det = solve(information, _times(rows, loadings))
         # A sum of squares, where the usual difference would cancel when the noise is small.
         errors = rows - _times(scores, loadings.mT) * observed[:, None]
         distance = _squares(errors) + _squares(scores)
         log_det = log_det + xp.log(self.noise_variance) @ observed.T
         return Conditional(log_det, distance, scores, covariance)
+
+    def quick_deviance(self, regression: Array, block: Block) -> Array:
+        """The log determinants and distances of a JAX block, less the noise's own part.
+
+        The rows enter by one product. The regression is further loadings, with known scores.
+        """
+        k, sd = self.loadings.shape[1], jnp.sqrt(self.noise_variance)[:, None]
+        columns = jnp.hstack([self.loadings, regression.T]) / sd
+        grams, pulls = observed_grams(columns, block.patterns), _times(block.values, columns / sd)
+        means = product(block.weights, grams[:, k:])
+        information, pull = grams[:, :k, :k] + np.eye(k), (pulls - means)[..., :k]
+        scores, _, log_det = solve(information, pull)
+        # The scores minimise the distance, so neither their errors nor their gradient count.
+        scores = jax.lax.stop_gradient(scores)
+        distance = (scores * (product(scores, information) - 2 * pull)).sum()
+        distance += (block.weights * (means - 2 * pulls)[..., k:]).sum()
+        return block.n_rows @ log_det + distance
 
     def precision_diagonal(self) -> Array:
         loadings = self._whitened()
@@ -55,19 +78,22 @@ class LowRankCovariance(NamedTuple):
         unexplained = namespace(loadings).maximum(1 - (solved * loadings).sum(axis=-1), 1e-6)
         return unexplained / self.noise_variance
 
-    def scores(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of z."""
+    def scores(self, rows: np.ndarray, patterns: Patterns) -> Marginals:
+        """Of z."""
         given = self.condition(rows, patterns)
-        return given.mean, diagonal(given.covariance)[..., None, :]
+        return Marginals(given.mean, diagonal(given.covariance)[..., None, :], given.distance)
 
-    def cells(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of the missing cells; the other entries mean nothing."""
+    def cells(self, rows: np.ndarray, patterns: Patterns) -> Marginals:
+        """Of the missing cells; the other entries mean nothing."""
         given, loadings = self.condition(rows, patterns), self.loadings
-        *draws, d, k = loadings.shape
-        outer = (loadings[..., :, None] * loadings[..., None, :]).reshape(*draws, d, k * k)
-        spread = given.covariance.reshape(*draws, len(patterns.gaps), k * k) @ outer.mT
+        *draws, groups, k, _ = given.covariance.shape
+        if groups <= k:
+            each = loadings[..., None, :, :]
+            spread = np.einsum("...k,...k->...", each @ given.covariance, each)
+        else:
+            spread = given.covariance.reshape(*draws, groups, k * k) @ _outer(loadings).mT
         variance = spread + self.noise_variance[..., None, :]
-        return _times(given.mean, loadings.mT), variance[..., None, :]
+        return Marginals(_times(given.mean, loadings.mT), variance[..., None, :], given.distance)
 
 
 class DenseCovariance(NamedTuple):
@@ -97,20 +123,21 @@ class DenseCovariance(NamedTuple):
     def precision_diagonal(self) -> Array:
         return _squares(self.whitener.mT)
 
-    def scores(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of z."""
+    def scores(self, rows: np.ndarray, patterns: Patterns) -> Marginals:
+        """Of z."""
         given, whitened = self.condition(rows, patterns), self.whitener @ self.loadings
         gain = self.whitener.mT @ whitened
         gap_gain = _widen(gain.mT, patterns).mT[..., patterns.gaps, :]
         lost = (gap_gain * (given.covariance @ gap_gain)).sum(axis=-2)
         variance = np.maximum(1 - _squares(whitened.mT)[..., None, :] + lost, 0.0)
-        return _times(rows + self._scatter(given.mean, patterns), gain), variance[..., None, :]
+        mean = _times(rows + self._scatter(given.mean, patterns), gain)
+        return Marginals(mean, variance[..., None, :], given.distance)
 
-    def cells(self, rows: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of the missing cells; the other entries mean nothing."""
+    def cells(self, rows: np.ndarray, patterns: Patterns) -> Marginals:
+        """Of the missing cells; the other entries mean nothing."""
         given = self.condition(rows, patterns)
-        variance = diagonal(given.covariance)[..., None, :]
-        return self._scatter(given.mean, patterns), self._scatter(variance, patterns)
+        variance = self._scatter(diagonal(given.covariance)[..., None, :], patterns)
+        return Marginals(self._scatter(given.mean, patterns), variance, given.distance)
 
     @staticmethod
     def _scatter(at_gaps: Array, patterns: Patterns) -> Array:
@@ -122,11 +149,27 @@ class DenseCovariance(NamedTuple):
 Covariance = LowRankCovariance | DenseCovariance
 
 
+def observed_grams(columns: Array, patterns: Patterns | None) -> Array:
+    """(group, a, a) Gram matrices of (feature, a) columns, over each group's observed features."""
+    if patterns is None:
+        return (columns.mT @ columns)[..., None, :, :]
+    (groups, _), (*draws, _, a) = patterns.observed.shape, columns.shape
+    if groups <= a:
+        each = columns[..., None, :, :]
+        return (each * patterns.observed[..., None]).mT @ each
+    return (patterns.observed @ _outer(columns)).reshape(*draws, groups, a, a)
+
+
+def _outer(columns: Array) -> Array:
+    *rest, a = columns.shape
+    return (columns[..., :, None] * columns[..., None, :]).reshape(*rest, a * a)
+
+
 def _times(rows: Array, matrix: Array) -> Array:
     """(group, row, a) times (a, b) as one matrix product."""
     *draws, groups, depth, width = rows.shape
-    product = rows.reshape(*draws, groups * depth, width) @ matrix
-    return product.reshape(*product.shape[:-2], groups, depth, matrix.shape[-1])
+    flat = rows.reshape(*draws, groups * depth, width) @ matrix
+    return flat.reshape(*flat.shape[:-2], groups, depth, matrix.shape[-1])
 
 
 def _squares(array: Array) -> Array:

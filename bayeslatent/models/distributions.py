@@ -57,3 +57,22 @@ class MatrixCauchy(Distribution):
         d, k = self.event_shape
         constant = log_cauchy_constant(d, k) - k * jnp.log(self.scale).sum()
         return constant - (d + k) * self.log_stretch(value)
+
+
+class FoldedCauchyColumns(MatrixCauchy):
+    """Independent columns, each the absolute value of a one-column `MatrixCauchy`."""
+
+    support = constraints.independent(constraints.positive, 2)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        d, k = self.event_shape
+        normal = jnp.abs(jax.random.normal(key, (*sample_shape, d + 1, k)))
+        return self.scale[:, None] * normal[..., :d, :] / normal[..., d:, :]
+
+    def log_stretch(self, value: Array) -> Array:
+        return jnp.log1p(((value / self.scale[:, None]) ** 2).sum(axis=-2)).sum(axis=-1) / 2
+
+    def log_prob(self, value: Array) -> Array:
+        d, k = self.event_shape
+        constant = log_cauchy_constant(d, 1) + d * np.log(2) - jnp.log(self.scale).sum()
+        return k * constant - (d + 1) * self.log_stretch(value)

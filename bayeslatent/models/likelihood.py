@@ -1,35 +1,68 @@
 """The likelihood of the linear models, with the scores and the missing cells integrated out."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import numpy as np
+from jax.scipy import special as jax_special
+from scipy import special
 
 from bayeslatent.data.blocks import JITTER, Block, Observations
-from bayeslatent.models.covariance import Covariance
-from bayeslatent.models.linalg import Array
+from bayeslatent.models.covariance import Conditional, Covariance, LowRankCovariance
+from bayeslatent.models.linalg import Array, namespace
 
 LOG_2PI = np.log(2 * np.pi)
 
 _CHUNK = 256  # groups; the padding makes this divide any block of eight times as many
 
 
-def log_likelihood(data: Observations, mean: Array, covariance: Covariance) -> Array:
-    """The log density of all observed cells under N(mean, covariance)."""
+def log_likelihood(
+    data: Observations,
+    mean: Array,
+    covariance: Covariance,
+    coefficients: Array = None,
+    dof: Array = None,
+) -> Array:
+    """The log density of all observed cells under N(mean + terms @ coefficients, covariance).
+
+    With `dof`, rows are Student-t with that scale matrix, and `data` must hold them separately.
+    """
+    xp, regression = namespace(mean, covariance.loadings), (mean - data.centre)[None]
+    if coefficients is not None:
+        regression = xp.concatenate([regression, coefficients - data.terms.slopes])
 
     def deviance_of(block: Block) -> Array:
-        rows = block.values - block.weights * (mean - data.centre)
-        if block.patterns is not None:
-            rows = rows * block.patterns.observed[:, None]
-        given = covariance.condition(rows, block.patterns)
-        return (block.n_rows * given.log_det).sum() + given.distance.sum()
+        means = block.weights * regression if coefficients is None else block.weights @ regression
+        observed = np.ones((1, len(mean))) if block.patterns is None else block.patterns.observed
+        given = covariance.condition((block.values - means) * observed[:, None], block.patterns)
+        if dof is not None:
+            return -2 * (block.weights[..., 0] * row_log_densities(given, observed, dof)).sum()
+        return block.n_rows @ given.log_det + given.distance.sum()
 
-    deviance = LOG_2PI * data.n_observed.sum()
+    deviance = LOG_2PI * data.n_observed.sum() if dof is None else 0.0
+    each: Callable[[Block], Array] = deviance_of
+    if data.squares is not None and isinstance(covariance, LowRankCovariance):
+        noise, each = covariance.noise_variance, partial(covariance.quick_deviance, regression)
+        deviance += (data.squares / noise + data.n_observed * xp.log(noise)).sum()
     for block in data.blocks:
         if len(block.values) < 8 * _CHUNK:
-            deviance += deviance_of(block)
+            deviance += each(block)
         else:
             # In chunks that stay in the cache, and whose intermediates the gradient does not keep.
             chunks = jax.tree.map(lambda part: part.reshape(-1, _CHUNK, *part.shape[1:]), block)
-            deviance += jax.lax.map(jax.checkpoint(deviance_of), chunks).sum()
+            deviance += jax.lax.map(jax.checkpoint(each), chunks).sum()
     # What the jitter adds to the distances; for complete rows, as if added to the variances.
     deviance += JITTER * (data.n_observed * data.variance * covariance.precision_diagonal()).sum()
     return -0.5 * deviance
+
+
+def row_log_densities(given: Conditional, observed: Array, dof: Array = None) -> Array:
+    """Of each (group, row): Gaussian, or Student-t with `dof` degrees of freedom."""
+    size, log_det = observed.sum(axis=1)[:, None], given.log_det[..., None]
+    if dof is None:
+        return -0.5 * (size * LOG_2PI + log_det + given.distance)
+    xp = namespace(dof, given.distance)
+    log_gamma = special.gammaln if xp is np else jax_special.gammaln
+    constant = log_gamma((dof + size) / 2) - log_gamma(dof / 2) - size / 2 * xp.log(np.pi * dof)
+    return constant - 0.5 * (log_det + (dof + size) * xp.log1p(given.distance / dof))

@@ -62,7 +62,7 @@ def solve(matrices: Array, rows: Array) -> Solved:
 
 def _solve(matrices: Array, rows: Array) -> Solved:
     inverse, log_det = invert(matrices)
-    return Solved(_product(rows, inverse), inverse, log_det)
+    return Solved(product(rows, inverse), inverse, log_det)
 
 
 _solve_jax = jax.custom_jvp(_solve)
@@ -72,13 +72,13 @@ _solve_jax = jax.custom_jvp(_solve)
 def _solve_jvp(primals: Any, tangents: Any) -> Any:
     (matrices, rows), (d_matrices, d_rows) = primals, tangents
     solution, inverse, _ = solved = _solve(matrices, rows)
-    d_solution = _product(d_rows - _product(solution, d_matrices), inverse)
+    d_solution = product(d_rows - product(solution, d_matrices), inverse)
     d_log_det = (inverse * d_matrices).sum(axis=(-2, -1))
     return solved, Solved(d_solution, -inverse @ d_matrices @ inverse, d_log_det)
 
 
-def _product(rows: Array, matrices: Array) -> Array:
-    # XLA's batched matrix product is slow for single rows.
+def product(rows: Array, matrices: Array) -> Array:
+    """`rows @ matrices`; XLA's batched matrix product is slow for single rows."""
     if rows.shape[-2] == 1 and namespace(rows, matrices) is jnp:
         return (rows[..., 0, :, None] * matrices).sum(axis=-2)[..., None, :]
     return rows @ matrices

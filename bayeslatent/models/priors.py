@@ -1,4 +1,4 @@
-"""The prior of the linear models in the user's units, and the sites that several share."""
+"""The prior of the linear models in the user's units, and the sites that all structures share."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.linalg import block_diag
 
 from bayeslatent.data.blocks import Observations
-from bayeslatent.models.distributions import MatrixCauchy
+from bayeslatent.data.views import view_slices
 from bayeslatent.models.linalg import Array
 from bayeslatent.settings import Prior
+
+LEAST_DOF = 2.0  # so that rows have a variance
 
 
 class ScaledPrior(NamedTuple):
@@ -19,29 +22,49 @@ class ScaledPrior(NamedTuple):
     location: Array  # (feature,)
     scale: Array  # (feature,)
     noise_unit: Array  # (feature,): the variance in which a feature's noise is measured
+    loading_unit: Array  # (feature,)
+    coefficient_sd: Array  # (term, feature)
     intercept_scale: float
     loading_scale: float
     noise_scale: float
     coupling_scale: float
+    mismatch_scale: float
 
 
 def scale_prior(
-    prior: Prior, groups: np.ndarray, data: Observations | None, standardize: bool = False
+    prior: Prior,
+    groups: tuple[np.ndarray, np.ndarray],
+    data: Observations | None,
+    standardize: bool = False,
+    n_terms: int = 0,
 ) -> ScaledPrior:
     """Settle the prior's location and scale: its own, else the data's, else 0 and 1.
 
-    Features with the same number in `groups` share a noise variance: as they are, or after each
-    is divided by its scale if `standardize` is set.
+    Features with the same number in the first of `groups` share a noise variance, and in the
+    second, their loadings: as they are, or after each is divided by its scale if `standardize` is
+    set. `n_terms` counts the terms where there is no data.
     """
+    d = len(groups[0])
     defaults = (0.0, 1.0) if data is None else (data.centre, np.sqrt(data.variance))
-    location = _per_feature("location", prior.location, defaults[0], len(groups))
-    scale = _per_feature("scale", prior.scale, defaults[1], len(groups))
+    location = _per_feature("location", prior.location, defaults[0], d)
+    scale = _per_feature("scale", prior.scale, defaults[1], d)
     if prior.scale is not None and (scale <= 0).any():
         raise ValueError("The prior's scale must be positive.")
-    pooled = (np.bincount(groups, scale**2) / np.bincount(groups))[groups]
-    scale = np.where(scale > 0, scale, np.sqrt(pooled))
-    widths = (float(getattr(prior, name)) for name in ScaledPrior._fields[3:])
-    return ScaledPrior(location, scale, scale**2 if standardize else pooled, *widths)
+
+    def pooled(variance: np.ndarray, by: np.ndarray) -> np.ndarray:
+        return (np.bincount(by, variance) / np.bincount(by))[by]
+
+    noise_unit = pooled(scale**2, groups[0])
+    scale = np.where(scale > 0, scale, np.sqrt(noise_unit))
+    loading_unit = scale if standardize else np.sqrt(pooled(scale**2, groups[1]))
+    noise_unit = scale**2 if standardize else noise_unit
+    # A covariate's effect is measured against all of a feature's spread, not what it leaves.
+    spread, term_sd = scale, np.ones(n_terms) if data is None else data.terms.sd
+    if data is not None and prior.scale is None:
+        spread = np.maximum(np.sqrt(data.terms.total_variance), scale)
+    coefficient_sd = prior.coefficient_scale * spread / term_sd[:, None]
+    widths = (float(getattr(prior, name)) for name in ScaledPrior._fields[5:])
+    return ScaledPrior(location, scale, noise_unit, loading_unit, coefficient_sd, *widths)
 
 
 def _per_feature(name: str, given: Array, default: Array, n_features: int) -> np.ndarray:
@@ -60,13 +83,35 @@ def sample_intercept(prior: ScaledPrior) -> Array:
     return numpyro.sample("intercept", normal.to_event(1))
 
 
-def sample_loadings(prior: ScaledPrior, n_components: int) -> Array:
-    if n_components == 0:
-        return numpyro.deterministic("loadings", jnp.zeros((len(prior.scale), 0)))
-    cauchy = MatrixCauchy(prior.loading_scale * prior.scale, n_components)
-    # Without the volume of a shell of loadings, the mode would shrink as features are added.
-    measure = {"log_measure": lambda value: len(value) * cauchy.log_stretch(value)}
-    return numpyro.sample("loadings", cauchy, infer=measure)
+def sample_coefficients(
+    prior: ScaledPrior, view_sizes: tuple[int, ...], own_terms: tuple[int, ...]
+) -> Array:
+    """The (term, feature) regression, or None. A view's own terms have no effect on the others."""
+    if not len(prior.coefficient_sd):
+        return None
+
+    def normal(name: str, sd: Array) -> Array:
+        if not sd.size:
+            return jnp.zeros(sd.shape)
+        return numpyro.sample(name, dist.Normal(0.0, sd, validate_args=False).to_event(2))
+
+    n_common = len(prior.coefficient_sd) - sum(own_terms)
+    parts = [normal("common_coefficients", prior.coefficient_sd[:n_common])]
+    if any(own_terms):
+        sds, cells = prior.coefficient_sd[n_common:], map(view_slices, (own_terms, view_sizes))
+        own = (
+            normal(f"own_coefficients_{v}", sds[at])
+            for v, at in enumerate(zip(*cells, strict=True))
+        )
+        parts.append(block_diag(*own))
+    return numpyro.deterministic("coefficients", jnp.concatenate(parts))
+
+
+def sample_dof() -> Array:
+    """The Student-t's degrees of freedom, under the prior of Juarez and Steel (2010), shifted."""
+    gamma, measure = dist.Gamma(2.0, 0.1, validate_args=False), {"log_measure": jnp.log}
+    excess = numpyro.sample("excess_dof", gamma, infer=measure)
+    return numpyro.deterministic("degrees_of_freedom", LEAST_DOF + excess)
 
 
 def sample_relative_noise(prior: ScaledPrior, size: int) -> Array:

@@ -6,11 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayeslatent.classical.solvers import canonical_pairs, compact_root, principal_axes
+from bayeslatent.classical.solvers import canonical_pairs, compact_root, principal_axes, varimax
 from bayeslatent.data.blocks import JITTER, Observations
 from bayeslatent.data.views import view_slices
+from bayeslatent.models.loadings import Matched
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.structures import Canonical, Full, Structure
+
+
+class Relevance(NamedTuple):
+    """What goes with loadings under ARD, in the prior's units."""
+
+    variance: np.ndarray  # (view, component): the squared relevances
+    on: np.ndarray  # (view, component): whether the data shows any loading
+    information: np.ndarray  # (feature, component): the data's precision for a loading
+    prior_variance: np.ndarray  # (feature, component): of the normal that its prior is like
 
 
 class Estimate(NamedTuple):
@@ -19,6 +29,9 @@ class Estimate(NamedTuple):
     mean: np.ndarray  # (feature,)
     loadings: np.ndarray  # (feature, component)
     noise: np.ndarray  # (feature,) variances, or a (feature, feature) covariance
+    coefficients: np.ndarray | None = None  # (term, feature); None for least squares
+    dof: float | None = None  # of Student-t rows
+    relevance: Relevance | None = None
 
 
 def eigen_starts(
@@ -33,33 +46,60 @@ def eigen_starts(
     if isinstance(structure, Canonical):
         yield _canonical_start(root, structure, data)
         return
-    if isinstance(structure, Full):
-        yield _multiview_start(root, structure, data)
-    groups = structure.groups
-    guess = prior.noise_unit
     # The maxima differ in which features they trust, so other guesses of the noise lead to them.
     # The guesses belong to the algorithm: every `random_state` must find the same mode.
     generator = np.random.default_rng(0)
+    groups, guess, turn = structure.groups, prior.noise_unit, None
+    if isinstance(structure, Full):
+        yield _constrained(_multiview_start(root, structure, data), root, structure, prior, data)
     while True:
-        yield _factor_start(root, guess, structure, prior, data)
-        if k == 0 or groups.max() == 0:
+        free = _factor_start(root, guess, structure, prior, data)
+        yield _constrained(free, root, structure, prior, data, guess, turn)
+        if k == 0 or (groups.max() == 0 and structure.loadings.symmetry == "rotation"):
             return
         guess = prior.noise_unit * np.exp(generator.normal(0, 1.5, groups.max() + 1))[groups]
+        if structure.loadings.symmetry == "permutation":
+            turn = np.linalg.qr(generator.standard_normal((k, k)))[0] * generator.choice([-1, 1], k)
+
+
+def start_from_relations(
+    structure: Structure, prior: ScaledPrior, data: Observations
+) -> Estimate | None:
+    """A start that finds exact relations: its noise is what the other features leave of each.
+
+    It needs a noise variance for each feature, and more complete rows than features.
+    """
+    d, parts, n_rows = len(data.centre), [], 0.0
+    for block in data.blocks:
+        whole = slice(None) if block.patterns is None else block.patterns.observed.all(axis=1)
+        parts.append(np.concatenate([block.weights[whole, :, :1], block.values[whole]], axis=-1))
+        n_rows += block.n_rows[whole].sum()
+    if n_rows < d + 3 or structure.groups.max() < d - 1:
+        return None
+    centred = np.linalg.qr(np.concatenate([p.reshape(-1, d + 1) for p in parts]), mode="r")[1:, 1:]
+    root = centred / np.sqrt(n_rows)
+    left = 1 / (np.linalg.inv(np.linalg.qr(_jittered(root, data), mode="r")) ** 2).sum(axis=1)
+    left *= n_rows / (n_rows - d)
+    loadings = _factor_start(root, left, structure, prior, data).loadings
+    return Estimate(data.centre, loadings, left)
 
 
 def start_from_scores(
     scores: np.ndarray,
-    values: np.ndarray,
+    residuals: np.ndarray,
     structure: Structure,
     prior: ScaledPrior,
     data: Observations,
 ) -> Estimate:
-    """The regression of the data on another method's (row, component) scores."""
-    rows = np.nan_to_num(values - data.centre) / np.sqrt(data.n_observed)
+    """The regression of the centred data on another method's (row, component) scores."""
+    rows = np.nan_to_num(residuals) / np.sqrt(data.n_observed)
     # Shrinking a little leaves some noise even where the scores reproduce a feature.
     loadings = 0.99 * rows.T @ np.linalg.qr(scores - scores.mean(axis=0))[0]
     loadings = np.pad(loadings, ((0, 0), (0, structure.n_components)))[:, : structure.n_components]
-    return _with_noise(loadings, _covariance_root(data), structure, prior, data)
+    root = _covariance_root(data)
+    return _constrained(
+        _with_noise(loadings, root, structure, prior, data), root, structure, prior, data
+    )
 
 
 def _covariance_root(data: Observations) -> np.ndarray:
@@ -108,6 +148,41 @@ def _factor_start(
     level = ((whitened - whitened @ axes @ axes.T) ** 2).sum() / (d - k)
     loadings = np.sqrt(guess)[:, None] * axes * np.sqrt(np.maximum(values**2 - level, 0))
     return _with_noise(loadings, root, structure, prior, data)
+
+
+def _constrained(
+    free: Estimate,
+    root: np.ndarray,
+    structure: Structure,
+    prior: ScaledPrior,
+    data: Observations,
+    guess: np.ndarray | None = None,
+    turn: np.ndarray | None = None,
+) -> Estimate:
+    """Something near `free` that is matched, or not negative, if the structure asks for that."""
+    kind, loadings, unit = structure.loadings, free.loadings, prior.loading_unit[:, None]
+    guess = prior.noise_unit if guess is None else guess
+    if isinstance(kind, Matched):
+        # Given the noise, only the views' precision-weighted mean says anything about W.
+        precision = (unit[:, 0] ** 2 / guess).reshape(2, -1)
+        total = np.sqrt(precision.sum(axis=0))
+        pooled = ((root / unit.T).reshape(len(root), 2, -1) * precision).sum(axis=1) / total
+        values, axes = principal_axes(pooled, structure.n_components)
+        loadings = unit * np.tile(0.9 * axes * values / total[:, None], (2, 1))
+    elif kind.symmetry != "permutation":
+        return free
+    if kind.symmetry == "permutation":
+        loadings = loadings @ varimax(loadings / unit)
+        loadings = loadings * np.where(((loadings / unit) ** 3).sum(axis=0) < 0, -1, 1)
+        loadings = np.maximum(loadings if turn is None else loadings @ turn, 0.01 * unit)
+    # The noise that one step of EM gives, which unlike S - W W' is always positive.
+    weighted = loadings / guess[:, None]
+    unsure = np.linalg.inv(loadings.T @ weighted + np.eye(structure.n_components))
+    errors = root - root @ weighted @ unsure @ loadings.T
+    errors = np.concatenate([errors, np.linalg.cholesky(unsure).T @ loadings.T])
+    left = data._replace(variance=(errors**2).sum(axis=0) + JITTER * data.variance)
+    noise = _with_noise(0 * loadings, errors, structure, prior, left).noise
+    return Estimate(data.centre, loadings, noise)
 
 
 def _with_noise(

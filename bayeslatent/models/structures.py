@@ -13,9 +13,10 @@ from bayeslatent.models import priors
 from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCovariance
 from bayeslatent.models.distributions import MatrixCauchy
 from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal
+from bayeslatent.models.loadings import Free, LoadingPrior, Matched, tied_features
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.view_covariance import ViewCovariance, split_view
-from bayeslatent.settings import Prior, UnsuitableModelError, noise_structure
+from bayeslatent.settings import Prior
 
 
 class Parameters(NamedTuple):
@@ -28,10 +29,11 @@ class Parameters(NamedTuple):
 
 @dataclass(frozen=True)
 class Structure:
-    """What a noise structure knows: the views' widths and the number of components."""
+    """What a noise structure knows: the views' widths, the components and their prior."""
 
     view_sizes: tuple[int, ...]
     n_components: int
+    loadings: LoadingPrior = Free()  # noqa: RUF009 (it is frozen)
 
     @property
     def groups(self) -> np.ndarray:
@@ -39,9 +41,15 @@ class Structure:
         return np.arange(sum(self.view_sizes))
 
     @property
+    def ties(self) -> tuple[np.ndarray, np.ndarray]:
+        """`groups`, and the same for features that share their loadings."""
+        return self.groups, tied_features(self.loadings, self.view_sizes)
+
+    @property
     def n_parameters(self) -> int:
         """How many numbers determine W W' + Phi."""
         d, k = sum(self.view_sizes), self.n_components
+        d //= 2 if isinstance(self.loadings, Matched) and not self.loadings.soft else 1
         return d * k - k * (k - 1) // 2 + self._n_noise_parameters
 
     @property
@@ -53,10 +61,13 @@ class Structure:
 
     def describe(self, prior: Prior) -> str:
         """The distributions that `sample` draws from, in words."""
-        return (
-            f"loadings ~ MatrixCauchy({prior.loading_scale:g}), "
-            f"noise variance ~ Exponential(mean {prior.noise_scale:g})"
-        )
+        noise = f"noise variance ~ Exponential(mean {prior.noise_scale:g})"
+        return f"{self.loadings.describe(prior)}, {noise}"
+
+    def _sample_loadings(self, prior: ScaledPrior) -> Array:
+        if self.n_components == 0:
+            return numpyro.deterministic("loadings", jnp.zeros((sum(self.view_sizes), 0)))
+        return self.loadings.sample(prior, self.view_sizes, self.n_components)
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Diagonal(Structure):
     """A noise variance for each feature."""
 
     def sample(self, prior: ScaledPrior) -> Parameters:
-        loadings = priors.sample_loadings(prior, self.n_components)
+        loadings = self._sample_loadings(prior)
         sizes = np.bincount(self.groups)
         relative = priors.sample_relative_noise(prior, len(sizes))
         if len(sizes) < len(self.groups):
@@ -93,14 +104,14 @@ class IdenticalIsotropic(Diagonal):
 
 @dataclass(frozen=True)
 class Full(Structure):
-    """A noise covariance matrix for each of three or more views."""
+    """A noise covariance matrix for each of three or more views, or of two with constrained W."""
 
     @property
     def _n_noise_parameters(self) -> int:
         return sum(d * (d + 1) // 2 for d in self.view_sizes)
 
     def sample(self, prior: ScaledPrior) -> Parameters:
-        loadings = priors.sample_loadings(prior, self.n_components)
+        loadings = self._sample_loadings(prior)
         root, _ = _sample_views("view_noise", prior, self.view_sizes, 0)
         noise = numpyro.deterministic("noise_covariance", root @ root.T)
         total = cholesky(noise + loadings @ loadings.T)
@@ -108,7 +119,7 @@ class Full(Structure):
         return Parameters(loadings, root, covariance)
 
     def describe(self, prior: Prior) -> str:
-        return f"loadings ~ MatrixCauchy({prior.loading_scale:g}), noise {_describe_views(prior)}"
+        return f"{self.loadings.describe(prior)}, noise {_describe_views(prior)}"
 
 
 @dataclass(frozen=True)
@@ -170,33 +181,3 @@ def _describe_views(prior: Prior) -> str:
     return (
         f"covariance of a view ~ matrix F(level), level ~ Exponential(mean {prior.noise_scale:g})"
     )
-
-
-def choose_structure(noise: str, view_sizes: tuple[int, ...], n_components: int) -> Structure:
-    """The structure of this name, or an error if it cannot have so many components."""
-    noise, k, n_features = noise_structure(noise), n_components, sum(view_sizes)
-    if noise == "full" and len(view_sizes) == 1:
-        raise ValueError(
-            "PCCA with full noise requires y to be passed, but the target y is None: one view's "
-            "own covariance would leave nothing to share. For one view use PPCA or FactorAnalysis."
-        )
-    if noise == "full" and len(view_sizes) == 2:
-        if k > min(view_sizes):
-            raise UnsuitableModelError(
-                f"n_components={k} is too large: two views with full noise share at most as many "
-                f"components as the narrower one has features, here {min(view_sizes)} feature(s)."
-            )
-        return Canonical(view_sizes, k)
-    if k >= n_features:
-        raise UnsuitableModelError(
-            f"n_components={k} must be less than the number of features (n_features={n_features}): "
-            "otherwise the components take all the variance, and the noise cannot be told from "
-            f"them. Use at most {n_features - 1}."
-        )
-    kinds = {
-        "identical_isotropic": IdenticalIsotropic,
-        "isotropic": Isotropic,
-        "diagonal": Diagonal,
-        "full": Full,
-    }
-    return kinds[noise](view_sizes, k)

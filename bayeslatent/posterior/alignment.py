@@ -1,6 +1,7 @@
 """Putting every draw of the loadings on the same axes."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 
 def column_signs(columns: np.ndarray) -> np.ndarray:
@@ -29,3 +30,15 @@ def procrustes(draws: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Rotate each (..., row, component) draw to maximise the trace of draw' target."""
     left, _, right = np.linalg.svd(draws.mT @ target)
     return draws @ (left @ right)
+
+
+def matching(draws: np.ndarray, target: np.ndarray, signed: bool) -> np.ndarray:
+    """For each draw, the (signed) permutation matrix that does the same among its kind."""
+    agreement = draws.mT @ target
+    matrices = np.zeros_like(agreement)
+    for matrix, own in zip(matrices, agreement, strict=True):
+        # The identity wins a tie, as between components that are off.
+        gains = (np.abs(own) if signed else own) + 1e-9 * np.eye(len(own))
+        cells = linear_sum_assignment(gains, maximize=True)
+        matrix[cells] = np.where(signed & (own[cells] < 0), -1, 1)
+    return matrices

@@ -35,6 +35,7 @@ class Export(NamedTuple):
     method: str
     predictive: Callable[[slice | np.ndarray], Predictive]
     values: np.ndarray
+    modelled: Callable[[], np.ndarray]  # the cells that the likelihood covers
     schema: Schema
     rows: np.ndarray | None
 
@@ -79,7 +80,7 @@ class Export(NamedTuple):
             draws = draws[~np.isnan(self.stats["log_ratio"].values)].reshape(n_chains, -1)
         draws = draws[:, : max(_LOO_CELLS // (n_chains * len(self.values)), 100)]
         # An empty row has likelihood 1 under every draw, which PSIS cannot smooth.
-        log_likelihood = self._log_likelihood(draws).isel(row=~np.isnan(self.values).all(axis=1))
+        log_likelihood = self._log_likelihood(draws).isel(row=self.modelled().any(axis=1))
         posterior = log_likelihood.sum("row")
         tree = xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": log_likelihood})
         if self.method == "nuts":

@@ -3,14 +3,34 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from scipy.linalg import block_diag, solve_triangular
 
+from bayeslatent.classical.solvers import varimax
 from bayeslatent.data.blocks import JITTER
+from bayeslatent.data.design import Design
 from bayeslatent.data.views import view_slices
 from bayeslatent.models.starts import Estimate
-from bayeslatent.posterior.alignment import column_signs, principal_rotation, procrustes
+from bayeslatent.models.structures import Structure
+from bayeslatent.posterior.alignment import column_signs, matching, principal_rotation, procrustes
+from bayeslatent.posterior.labelled import flat_draws
+from bayeslatent.posterior.linear_predictive import LinearPredictive
+from bayeslatent.posterior.series import ar_matrices
 
 Draws = dict[str, np.ndarray]
+
+DIMENSIONS = {
+    "canonical_correlation": ("canonical_pair",),
+    "degrees_of_freedom": (),
+    "relevance": ("source", "component"),
+    "loadings": ("feature", "component"),
+    "intercept": ("feature",),
+    "coefficients": ("feature", "covariate"),
+    "ar_coefficients": ("lag", "feature", "other_feature"),
+    "noise_variance": ("feature",),
+    "noise_covariance": ("feature", "other_feature"),
+    "canonical_weights": ("feature", "canonical_pair"),
+}
 
 _MOST_MONITORED = 1000  # entries of the covariance matrix
 
@@ -20,11 +40,39 @@ def noise_of(draws: Any) -> Any:
     return draws["noise_covariance" if "noise_covariance" in draws else "noise_variance"]
 
 
+def split_coefficients(draws: Draws, design: Design) -> Draws:
+    """The model's (term, feature) coefficients as those of the covariates and of the past."""
+    draws, n_common = dict(draws), len(design.covariates.terms)
+    if (coefficients := draws.pop("coefficients", None)) is not None:
+        if n_common:
+            draws["coefficients"] = coefficients[..., :n_common, :].mT.copy()
+        if design.ar_order:
+            draws["ar_coefficients"] = ar_matrices(coefficients, design)
+    return draws
+
+
+def predictive_of(
+    posterior: xr.Dataset, design: Design, draws: slice | np.ndarray
+) -> LinearPredictive:
+    """The mixture of some draws, with the coefficients joined again."""
+    some = {name: flat_draws(part)[draws] for name, part in posterior.items()}
+    n_draws, d = some["intercept"].shape
+    terms = [some.get("coefficients", np.empty((n_draws, d, 0))).mT]
+    for view in view_slices(design.schema.sizes) if design.ar_order else ():
+        terms.append(some["ar_coefficients"][..., view].mT.reshape(n_draws, -1, d))
+    parts = some["intercept"], some["loadings"], noise_of(some), np.concatenate(terms, axis=1)
+    return LinearPredictive(*parts, some.get("degrees_of_freedom"))
+
+
 class Describer:
     """Aligns draws to the axes of one estimate, which does not depend on the seed."""
 
-    def __init__(self, estimate: Estimate, view_sizes: tuple[int, ...], scale: np.ndarray) -> None:
-        self._views, (_, loadings, noise) = view_slices(view_sizes), estimate
+    def __init__(
+        self, estimate: Estimate, structure: Structure, scale: np.ndarray, rotate: bool = False
+    ) -> None:
+        """`rotate` asks for varimax axes in place of the principal ones."""
+        self._views, (_, loadings, noise) = view_slices(structure.view_sizes), estimate[:3]
+        self._symmetry, standard = structure.loadings.symmetry, loadings / scale[:, None]
         self._null = _null_projection(estimate, self._views, scale)
         if noise.ndim == 1:
             whitened, metric = loadings / np.sqrt(noise)[:, None], loadings / scale[:, None] ** 2
@@ -35,9 +83,16 @@ class Describer:
             )
         # Distances are measured after whitening each block of the noise by its total covariance,
         # so that no feature or view counts for more because of its units.
-        rotation = principal_rotation(loadings / scale[:, None], whitened)
-        self._target = metric @ rotation
-        if len(view_sizes) == 2:
+        axes = np.eye(loadings.shape[1])
+        if self._symmetry == "rotation":
+            axes = principal_rotation(standard, whitened)
+        if rotate:
+            axes = axes @ varimax(standard @ axes)
+        if rotate or self._symmetry != "rotation":
+            axes = axes[:, np.argsort(-((standard @ axes) ** 2).sum(axis=0), kind="stable")]
+            axes = axes * column_signs(standard @ axes)
+        self._target = metric @ axes
+        if len(self._views) == 2:
             weights = self._canonical(loadings[None], noise[None])[1][0]
             pattern = loadings @ (loadings.T @ weights)
             self._sign_target = pattern * column_signs(pattern / scale[:, None])
@@ -51,8 +106,14 @@ class Describer:
             noise = rest @ noise_of(raw) @ rest.T + null @ noise_of(raw) @ null.T
             raw = raw | {"loadings": rest @ raw["loadings"], "noise_covariance": noise}
         noise = noise_of(raw)
-        loadings = procrustes(raw["loadings"], self._target)
-        draws = raw | {"loadings": loadings}
+        if self._symmetry == "rotation":
+            draws = raw | {"loadings": procrustes(raw["loadings"], self._target)}
+        else:
+            turns = matching(raw["loadings"], self._target, self._symmetry != "permutation")
+            draws = raw | {"loadings": raw["loadings"] @ turns}
+            if "relevance" in raw:
+                draws["relevance"] = raw["relevance"] @ np.abs(turns)
+        loadings = draws["loadings"]
         if len(self._views) == 2:
             correlations, weights = self._canonical(loadings, noise)
             agreement = (weights * self._sign_target).sum(axis=1, keepdims=True)
@@ -101,8 +162,11 @@ def _regress(loadings: np.ndarray, noise: np.ndarray, view: slice) -> np.ndarray
     return weighted @ np.linalg.inv(loadings.mT @ weighted + np.eye(loadings.shape[-1]))
 
 
-def monitored(draws: Draws) -> list[np.ndarray]:
-    """What has to converge. Alignment can hide disagreement, so W W' + Phi is included."""
+def monitored(draws: Draws, axes_are_loose: bool = False) -> list[np.ndarray]:
+    """What has to converge. Alignment can hide disagreement, so W W' + Phi is included.
+
+    Under ARD, components that are about equally relevant turn slowly into each other.
+    """
     loadings = draws["loadings"]
     if (d := loadings.shape[-2]) ** 2 <= 2 * _MOST_MONITORED:
         rows, columns = np.triu_indices(d)
@@ -113,5 +177,6 @@ def monitored(draws: Draws) -> list[np.ndarray]:
         covariance += draws["noise_covariance"][..., rows, columns]
     else:
         covariance += draws["noise_variance"][..., rows] * (rows == columns)
-    names = ("loadings", "intercept", "noise_variance", "canonical_correlation")
+    names = ["intercept", "coefficients", "noise_variance", "degrees_of_freedom"]
+    names += [] if axes_are_loose else ["loadings", "canonical_correlation"]
     return [covariance, *(draws[name] for name in names if name in draws)]

@@ -1,13 +1,20 @@
 """Scores, missing cells and densities of rows under draws of the linear model."""
 
 from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayeslatent.data.blocks import Patterns, describe_patterns, group_rows
-from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCovariance
-from bayeslatent.models.likelihood import LOG_2PI
+from bayeslatent.models.covariance import (
+    Conditional,
+    Covariance,
+    DenseCovariance,
+    LowRankCovariance,
+)
+from bayeslatent.models.likelihood import row_log_densities
 from bayeslatent.models.linalg import log_diagonal
 from bayeslatent.posterior.predictive import Moments
 
@@ -22,19 +29,54 @@ class _Part(NamedTuple):
 
 
 class LinearPredictive:
-    """A mixture of Gaussians, one for each draw of the intercept, the loadings and the noise."""
+    """A mixture with a Gaussian for each draw of the parameters, or with `dof`, a Student-t."""
 
-    def __init__(self, intercept: np.ndarray, loadings: np.ndarray, noise: np.ndarray) -> None:
-        self.intercept, self.loadings, self.noise = intercept, loadings, noise
-        self._covariance: Covariance = LowRankCovariance(loadings, noise)
-        if noise.ndim == 3:
-            root = np.linalg.cholesky(noise + loadings @ loadings.mT)
-            self._covariance = DenseCovariance(
-                loadings, np.linalg.inv(root), 2 * log_diagonal(root)
-            )
+    def __init__(
+        self,
+        intercept: np.ndarray,
+        loadings: np.ndarray,
+        noise: np.ndarray,
+        coefficients: np.ndarray | None = None,
+        dof: np.ndarray | None = None,
+    ) -> None:
+        self.intercept, self.loadings, self.noise, self.dof = intercept, loadings, noise, dof
+        self.coefficients = intercept[:, None][:, :0] if coefficients is None else coefficients
+        self._terms: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.noise)
+
+    def given(self, terms: np.ndarray) -> "LinearPredictive":
+        """The same mixture for rows with these centred (row, term) terms, in place of zeros."""
+        other = copy(self)
+        other._terms = terms if terms.size else None
+        return other
+
+    def mean_draw(self) -> "LinearPredictive":
+        parts = self.intercept, self.loadings, self.noise, self.coefficients, self.dof
+        return LinearPredictive(*(None if p is None else p.mean(axis=0)[None] for p in parts))  # type: ignore[arg-type]
+
+    def of_features(self, at: np.ndarray) -> "LinearPredictive":
+        """The marginal distribution of some features."""
+        noise = self.noise[:, at] if self.noise.ndim == 2 else self.noise[:, at[:, None], at]
+        parts = self.intercept[:, at], self.loadings[:, at], noise, self.coefficients[..., at]
+        other = LinearPredictive(*parts, self.dof)
+        other._terms = self._terms
+        return other
+
+    def whitener(self) -> np.ndarray:
+        """A matrix that gives the first draw's rows the identity as their covariance."""
+        noise = np.diag(self.noise[0]) if self.noise.ndim == 2 else self.noise[0]
+        scale = (noise + self.loadings[0] @ self.loadings[0].T) * self._inflation(0, 0.0, 0)
+        return np.linalg.inv(np.linalg.cholesky(scale))
+
+    def explained(self) -> np.ndarray:
+        """(draw, component): the share of a score's variance that a complete row accounts for."""
+        d = self.intercept.shape[1]
+        given = self._covariance.scores(
+            np.zeros((1, 1, d)), describe_patterns(np.ones((1, d), bool))
+        )
+        return 1 - given.variance[:, 0, 0]
 
     def scores(self, values: np.ndarray) -> Moments:
         """Of z, given each row's observed cells."""
@@ -45,12 +87,15 @@ class LinearPredictive:
 
     def cells(self, values: np.ndarray) -> Moments:
         """Of each missing cell, noise included. An observed cell keeps its value, with sd 0."""
-        missing = np.isnan(values)
-        incomplete = np.flatnonzero(missing.any(axis=1))
-        pooled, some = np.zeros((2, *values.shape)), values[incomplete]
-        for part in self._parts(some):
-            pooled[:, incomplete[part.rows]] = self._pool(some, part, "cells")
+        missing, pooled = np.isnan(values), np.zeros((2, *values.shape))
+        for part in self._parts(values, only=np.flatnonzero(missing.any(axis=1))):
+            pooled[:, part.rows] = self._pool(values, part, "cells")
         return Moments(np.where(missing, pooled[0], values), np.where(missing, pooled[1], 0.0))
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """What the first draw's mean and the expected scores leave."""
+        terms = 0.0 if self._terms is None else self._terms @ self.coefficients[0]
+        return values - self.intercept[0] - terms - self.scores(values).mean @ self.loadings[0].T
 
     def from_scores(self, scores: np.ndarray, with_sd: bool) -> Moments:
         """Of the rows that have these scores, noise included."""
@@ -59,47 +104,91 @@ class LinearPredictive:
         if not with_sd:
             return Moments(inputs @ maps.mean(axis=0).T, np.empty(0))
         noise = self.noise if self.noise.ndim == 2 else np.diagonal(self.noise, axis1=1, axis2=2)
-        return _affine_moments(inputs, maps.mT, noise)
+        if self.dof is None:
+            return _affine_moments(inputs, maps.mT, noise)
+        mean, sd = _affine_moments(inputs, maps.mT, 0 * noise)
+        factors = self._inflation(slice(None), (scores**2).sum(axis=1), scores.shape[1])[:, 0]
+        return Moments(mean, np.sqrt(sd**2 + factors.T @ noise / len(noise)))
 
     def draw_scores(self, values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """One (row, component) draw of z for each draw of the parameters.
 
-        By Matheron's rule: a simulated z, plus the mean of z given the difference between the row
-        and the one simulated with it.
+        By Matheron's rule: the error in the mean of z for a simulated row is a draw of the error
+        for the real one.
         """
         n_draws, d, k = self.loadings.shape
         scores = generator.standard_normal((n_draws, len(values), k))
         for part in self._parts(values, most=1024):
+            observed = part.patterns.observed[:, None]
             for draws in self._batches(part):
-                own = scores[draws, part.rows.ravel()]
+                own, some = scores[draws, part.rows.ravel()], self._some(draws)
                 noise = self._colour(generator.standard_normal((*own.shape[:2], d)), draws)
                 simulated = (own @ self.loadings[draws].mT + noise).reshape(-1, *part.rows.shape, d)
-                gap = self._deviations(values[part.rows] - simulated, part, draws)
-                mean = self._some(draws).scores(gap, part.patterns)[0]
-                scores[draws, part.rows.ravel()] += mean.reshape(own.shape)
+                real = some.scores(self._deviations(values, part, draws), part.patterns)
+                error = (
+                    own.reshape(real.mean.shape)
+                    - some.scores(simulated * observed, part.patterns).mean
+                )
+                if self.dof is not None:
+                    dof = self.dof[draws, None, None]
+                    squares = generator.chisquare(dof + observed.sum(axis=-1), real.distance.shape)
+                    error *= np.sqrt((dof + real.distance) / squares)[..., None]
+                scores[draws, part.rows.ravel()] = (real.mean + error).reshape(own.shape)
         return scores
 
     def log_densities(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some rows' positions and their (draw, row) log densities, until all rows are done."""
         for part in self._parts(values, most=1024):
-            rows, n_observed = values[part.rows], part.patterns.observed.sum(axis=1)
-            patterns = None if part.patterns.observed.all() else part.patterns
             found = []
-            for draws in self._batches(part):
-                deviations = self._deviations(rows, part, draws)
-                given = self._some(draws).condition(deviations, patterns)
-                found.append((given.log_det + n_observed * LOG_2PI)[..., None] + given.distance)
-            yield part.rows.ravel(), -0.5 * np.concatenate(found).reshape(len(self.noise), -1)
+            for draws, given in self._conditionals(values, part):
+                dof = None if self.dof is None else self.dof[draws, None, None]
+                found.append(row_log_densities(given, part.patterns.observed, dof))
+            yield part.rows.ravel(), np.concatenate(found).reshape(len(self), -1)
+
+    def distances(self, values: np.ndarray) -> np.ndarray:
+        """Each row's mean squared Mahalanobis distance over its number of observed cells."""
+        totals = np.empty(len(values))
+        for part in self._parts(values, most=1024):
+            found = self._conditionals(values, part)
+            totals[part.rows] = sum(given.distance.sum(axis=0) for _, given in found)
+        return totals / len(self) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
 
     def generate(self, draws: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        """A new row from each of the given draws."""
+        """A new row from each of the given draws. The terms repeat if there are more rows."""
         _, d, k = self.loadings.shape
         rows, scores = (generator.standard_normal((len(draws), size)) for size in (d, k))
+        if self.dof is not None:
+            spread = np.sqrt(self.dof[draws] / generator.chisquare(self.dof[draws]))[:, None]
+            rows, scores = rows * spread, scores * spread
         order = np.argsort(draws, kind="stable")
         for draw, at in zip(*_runs(draws[order], order), strict=True):
             noise = self._colour(rows[at], draw)
             rows[at] = self.intercept[draw] + scores[at] @ self.loadings[draw].T + noise
+            if self._terms is not None:
+                rows[at] += self._terms[at % len(self._terms)] @ self.coefficients[draw]
         return rows
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        if self.noise.ndim == 2:
+            return LowRankCovariance(self.loadings, self.noise)
+        root = np.linalg.cholesky(self.noise + self.loadings @ self.loadings.mT)
+        return DenseCovariance(self.loadings, np.linalg.inv(root), 2 * log_diagonal(root))
+
+    def _inflation(self, draws: int | slice, distance: Any, n_observed: Any) -> Any:
+        """A Student-t's conditional variances over those of the Gaussian with the same matrix."""
+        if self.dof is None:
+            return 1.0
+        dof = self.dof[draws, None, None]
+        return (dof + distance) / (dof + n_observed - 2)
+
+    def _conditionals(self, values: np.ndarray, part: _Part) -> Iterator[tuple[slice, Conditional]]:
+        patterns = None if part.patterns.observed.all() else part.patterns
+        for draws in self._batches(part):
+            yield (
+                draws,
+                self._some(draws).condition(self._deviations(values, part, draws), patterns),
+            )
 
     def _colour(self, white: np.ndarray, draws: int | slice) -> np.ndarray:
         """Standard normal (..., row, feature) values as the noise of these draws."""
@@ -107,15 +196,21 @@ class LinearPredictive:
             return white * np.sqrt(self.noise[draws])[..., None, :]
         return white @ np.linalg.cholesky(self.noise[draws]).mT
 
-    def _parts(self, values: np.ndarray, most: int | None = None) -> Iterator[_Part]:
-        observed = ~np.isnan(values)
-        groups, rest = group_rows(observed, least=16) if len(values) else ([], np.arange(0))
-        for group in groups:
-            patterns, step = describe_patterns(observed[group[:1]]), most or 2**16
+    def _parts(
+        self, values: np.ndarray, most: int | None = None, only: np.ndarray | None = None
+    ) -> Iterator[_Part]:
+        observed, (_, d, k) = ~np.isnan(values), self.loadings.shape
+        only = np.arange(len(values)) if only is None else only
+        # Sharing a pattern saves d k^2 operations a row, and each part has a cost of its own.
+        least = int(np.clip(1e6 / (d * k * k + 1), 2, 16))
+        groups, rest = group_rows(observed[only], least) if len(only) else ([], only)
+        for group in (only[group] for group in groups):
+            patterns = describe_patterns(observed[group[:1]])
+            step = most or (2**16 if self.dof is None else 1024)
             for start in range(0, len(group), step):
                 yield _Part(group[None, start : start + step], patterns)
         # In order of their number of gaps, so that little of each part is padding.
-        rest = rest[np.argsort(observed[rest].sum(axis=1), kind="stable")]
+        rest = only[rest[np.argsort(observed[only[rest]].sum(axis=1), kind="stable")]]
         step = max(min(_WORKSPACE // self._width(int((~observed).sum(1).max(initial=0))), 512), 16)
         for start in range(0, len(rest), step):
             rows = rest[start : start + step]
@@ -128,29 +223,39 @@ class LinearPredictive:
 
     def _batches(self, part: _Part) -> Iterator[slice]:
         (groups, depth), (n_draws, d, k) = part.rows.shape, self.loadings.shape
-        size = groups * (depth * d + self._width(part.patterns.gaps.shape[1])) + d * k * k
+        size = groups * (depth * d + self._width(part.patterns.gaps.shape[1]))
+        size += d * k * min(groups, k)
         step = max(_WORKSPACE // size, 1)
         return (slice(start, start + step) for start in range(0, n_draws, step))
 
     def _some(self, draws: slice) -> Covariance:
         return type(self._covariance)(*(field[draws] for field in self._covariance))
 
-    def _deviations(self, rows: np.ndarray, part: _Part, draws: slice) -> np.ndarray:
+    def _means(self, part: _Part, draws: slice) -> np.ndarray:
+        means = self.intercept[draws, None, None]
+        if self._terms is None:
+            return means
+        effects = self._terms[part.rows.ravel()] @ self.coefficients[draws]
+        return means + effects.reshape(len(means), *part.rows.shape, -1)
+
+    def _deviations(self, values: np.ndarray, part: _Part, draws: slice) -> np.ndarray:
         observed = part.patterns.observed[:, None]
-        return (np.where(observed, rows, 0.0) - self.intercept[draws, None, None]) * observed
+        return (np.where(observed, values[part.rows], 0.0) - self._means(part, draws)) * observed
 
     def _pool(self, values: np.ndarray, part: _Part, what: Literal["scores", "cells"]) -> Moments:
         """The mixture's moments, by the law of total variance."""
-        rows = values[part.rows]
-        if rows.shape[1] > 2 * rows.shape[2]:
-            return self._pool_many(rows[0], part, what)
+        if part.rows.shape[1] > 2 * values.shape[1] and self.dof is None:
+            return self._pool_many(values[part.rows[0]], part, what)
         first: Any = None  # sums are taken about the first draw, so that squares keep their digits
         total = squares = np.zeros(())
+        n_observed = part.patterns.observed.sum(axis=1)[:, None]
         for draws in self._batches(part):
-            deviations = self._deviations(rows, part, draws)
-            mean, variance = getattr(self._some(draws), what)(deviations, part.patterns)
+            deviations = self._deviations(values, part, draws)
+            mean, variance, distance = getattr(self._some(draws), what)(deviations, part.patterns)
+            if self.dof is not None:
+                variance = variance * self._inflation(draws, distance, n_observed)[..., None]
             if what == "cells":
-                mean = mean + self.intercept[draws, None, None]
+                mean = mean + self._means(part, draws)
             first = mean[0] if first is None else first
             mean = mean - first
             total, squares = total + mean.sum(axis=0), squares + (mean**2 + variance).sum(axis=0)
@@ -161,18 +266,24 @@ class LinearPredictive:
         """The same for many rows of one pattern, from the affine map that each draw applies."""
         observed, origin = part.patterns.observed[0] > 0, self.intercept[0]
         unit_rows = np.eye(len(observed))[None, None, observed]
-        offsets, wanted = self.intercept - origin, ~observed if what == "cells" else slice(None)
-        slopes, variances = [], []
+        wanted, slopes, variances = ~observed if what == "cells" else slice(None), [], []
         for draws in self._batches(_Part(np.empty(unit_rows.shape[1:3]), part.patterns)):
-            slope, variance = getattr(self._some(draws), what)(unit_rows, part.patterns)
+            slope, variance, _ = getattr(self._some(draws), what)(unit_rows, part.patterns)
             slopes.append(slope[:, 0][..., wanted])
             variances.append(variance[:, 0, 0, wanted])
-        slope = np.concatenate(slopes)
-        constant = -offsets[:, None, observed] @ slope
+        slope, means, known = (
+            np.concatenate(slopes),
+            self.intercept[:, None],
+            np.ones((len(rows), 1)),
+        )
+        if self._terms is not None:
+            means = np.concatenate([means, self.coefficients], axis=1)
+            known = np.hstack([known, self._terms[part.rows[0]]])
+        constant = (np.eye(means.shape[1], 1) * origin - means)[..., observed] @ slope
         if what == "cells":
-            constant += self.intercept[:, None, wanted]
+            constant += means[..., wanted]
         maps = np.concatenate([slope, constant], axis=1)
-        inputs = np.column_stack([rows[:, observed] - origin[observed], np.ones(len(rows))])
+        inputs = np.hstack([rows[:, observed] - origin[observed], known])
         pooled = np.zeros((2, len(rows), len(observed) if what == "cells" else maps.shape[-1]))
         pooled[..., wanted] = _affine_moments(inputs, maps, np.concatenate(variances))
         return Moments(*pooled[:, None])

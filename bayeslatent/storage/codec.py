@@ -13,7 +13,14 @@ from bayeslatent.base import ViewEstimator
 from bayeslatent.posterior.labelled import for_arviz
 
 # A file names a class without its module, and loading builds no class from outside these.
-_RECORD_MODULES = ("settings", "data.covariates", "data.views", "kernels", "inference.report")
+_RECORD_MODULES = (
+    "settings",
+    "data.covariates",
+    "data.design",
+    "data.views",
+    "kernels",
+    "inference.report",
+)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 

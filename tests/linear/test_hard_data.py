@@ -137,12 +137,13 @@ def test_empty_rows_change_nothing_and_get_the_prior():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("noise", ["diagonal", "full"])
-def test_two_features_that_are_never_seen_together(noise):
-    truth = bl.datasets.make_views(noise, view_sizes=(4, 3), n_components=1)
+def test_two_features_that_are_never_seen_together():
+    truth = bl.datasets.make_views("diagonal", view_sizes=(4, 3), n_components=1)
     X, y = (view.copy() for view in truth.views)
     X[:150, 0] = X[150:, 1] = np.nan
-    fit = bl.PCCA(1, noise=noise).fit(X, y)
+    with pytest.raises(ValueError, match=r"both of column '0', '1' of view 'x'.*noise='diagonal'"):
+        bl.PCCA(1).fit(X, y)
+    fit = bl.PCCA(1, noise="diagonal").fit(X, y)
     mean, sd = (pair[0] for pair in fit.impute(X, y, return_std=True))
     hidden = np.isnan(X)
     assert fit.converged_

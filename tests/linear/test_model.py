@@ -53,6 +53,18 @@ def test_generated_rows_have_the_covariance_that_the_likelihood_assumes(noise, s
     assert found == pytest.approx(expected, abs=1e-3)
 
 
+def test_generated_rows_have_the_covariates_effects_and_the_student_t_s_tails():
+    covariates = np.random.default_rng(0).normal(3, 1, (20_000, 3))
+    options = {"view_sizes": (2, 1), "n_components": 1, "noise": "diagonal", "own_terms": (1, 1)}
+    sites = simulate(1, covariates=covariates, likelihood="student_t", **options)
+    sites = {name: value[0] for name, value in sites.items()}
+    assert (sites["coefficients"] != 0).tolist() == [[1, 1, 1], [1, 1, 0], [0, 0, 1]]
+    mean = sites["intercept"] + (covariates - covariates.mean(axis=0)) @ sites["coefficients"]
+    gaps = sites["x"] - mean
+    distances = (gaps @ np.linalg.inv(covariance_of(sites)) * gaps).sum(axis=1)
+    assert stats.kstest(distances / 3, stats.f(3, sites["degrees_of_freedom"]).cdf).pvalue > 0.001
+
+
 def test_each_structure_shares_the_variances_that_it_should():
     def distinct(noise):
         return len(np.unique(simulate(1, view_sizes=(3, 2), noise=noise)["noise_variance"]))
@@ -103,17 +115,19 @@ def test_a_view_covariance_is_normalised_in_numpyro_s_own_space():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
-    ("noise", "sizes", "k"),
+    ("noise", "sizes", "k", "options"),
     [
-        ("isotropic", (2, 1), 1),
-        ("diagonal", (2, 1), 2),
-        ("full", (2, 1), 1),
-        ("full", (1, 1, 1), 1),
+        ("isotropic", (2, 1), 1, {"loading_prior": "ard"}),
+        ("diagonal", (2, 1), 2, {}),
+        ("identical_isotropic", (2, 2), 2, {"matched": "soft"}),
+        ("full", (2, 1), 1, {}),
+        ("full", (1, 1, 1), 1, {"nonnegative": True}),
     ],
 )
-def test_the_evidence_is_the_average_likelihood_under_the_prior(noise, sizes, k):
-    rows = np.random.default_rng(0).normal(size=(4, 3))
-    sites = simulate(1_000_000, view_sizes=sizes, n_components=k, noise=noise, prior=FIXED)
+def test_the_evidence_is_the_average_likelihood_under_the_prior(noise, sizes, k, options):
+    rows = np.random.default_rng(0).normal(size=(4, sum(sizes)))
+    options = options | {"n_components": k, "noise": noise, "prior": FIXED}
+    sites = simulate(1_000_000, view_sizes=sizes, **options)
     variances, axes = np.linalg.eigh(covariance_of(sites))
     variances = np.maximum(variances, 1e-9)[:, None]
     rotated = (rows - sites["intercept"][:, None]) @ axes
@@ -123,7 +137,7 @@ def test_the_evidence_is_the_average_likelihood_under_the_prior(noise, sizes, k)
 
     views = dict(zip("abc", np.split(rows, np.cumsum(sizes)[:-1], axis=1), strict=False))
     method = bl.NUTS(draws=1000, target_accept=0.95)
-    fit = bl.PCCA(k, noise=noise, prior=FIXED, method=method).fit(views)
+    fit = bl.PCCA(**options, method=method).fit(views)
     assert max(error, fit.log_evidence_se_) < 0.1
     assert fit.log_evidence_ == pytest.approx(
         expected, abs=4 * np.hypot(error, fit.log_evidence_se_)

@@ -1,4 +1,4 @@
-"""The chart for two views with full noise: x's covariance, then the regression of y on x."""
+"""Coordinates for two views with full noise: x's covariance, then the regression of y on x."""
 
 from typing import NamedTuple
 
@@ -53,16 +53,13 @@ class Span(NamedTuple):
         return jnp.concatenate([np.eye(s, s + w), columns])
 
 
-class CanonicalChart(NamedTuple):
+class CanonicalCoordinates(NamedTuple):
     """x ~ N(0, (Kx'Kx)^-1) and y given x ~ N(B x, (Ky'Ky)^-1), after whitening by the estimate.
 
     B' = Gx blockdiag(strong, weak) Gy' has rank k, with each G a `Span`. The likelihood is then
     close to a product of Gaussians however near a canonical correlation is to 1.
     """
 
-    mean: Array  # (feature,)
-    mean_root: Array  # (feature, feature)
-    mean_log_det: Array
     x: Span
     y: Span  # its variates are in units of y's residual
     slopes: Array  # (component,): the diagonal of the estimate's B
@@ -77,7 +74,7 @@ class CanonicalChart(NamedTuple):
         prior: ScaledPrior,
         data: Observations,
         margin: float | None,
-    ) -> "CanonicalChart":
+    ) -> "CanonicalCoordinates":
         (dx, dy), k, n = structure.view_sizes, structure.n_components, _paired_rows(data, structure)
         covariance = estimate.noise + estimate.loadings @ estimate.loadings.T
         joint = np.linalg.cholesky(covariance / np.outer(prior.scale, prior.scale))
@@ -105,10 +102,7 @@ class CanonicalChart(NamedTuple):
 
         x = span(slice(dx), weights_x, np.ones(dx))
         y = span(slice(dx, None), weights_y, np.concatenate([residual, np.ones(dy - k)]))
-        mean_root = prior.scale[:, None] * joint * np.repeat([x.step, y.step], [dx, dy])
-        log_det = np.asarray(log_diagonal(mean_root))
-        levels = Levels.around([x.root, y.root])
-        return cls(estimate.mean, mean_root, log_det, x, y, slopes, np.asarray(n**-0.5), levels)
+        return cls(x, y, slopes, np.asarray(n**-0.5), Levels.around([x.root, y.root]))
 
     @property
     def n_weak(self) -> int:
@@ -117,13 +111,12 @@ class CanonicalChart(NamedTuple):
     @property
     def size(self) -> int:
         regression = (len(self.slopes) - self.n_weak) ** 2 + self.n_weak**2
-        return len(self.mean) + self.x.n_coordinates() + self.y.n_coordinates() + regression
+        return self.x.n_coordinates() + self.y.n_coordinates() + regression
 
-    def __call__(self, coordinates: Array) -> tuple[Sites, Array]:
-        x, y, reader = self.x, self.y, Reader(coordinates)
+    def read(self, reader: Reader) -> Sites:
+        x, y = self.x, self.y
         dx, dy, k, w = len(x.root), len(y.root), len(self.slopes), self.n_weak
         sites = self.levels.read(reader)
-        sites["intercept"] = self.mean + self.mean_root @ reader.take(dx + dy)
         precision_x = reader.take_precision_root(dx, x.step)
         precision_y = reader.take_precision_root(dy, y.step)
         root_x = invert_lower(precision_x)
@@ -156,7 +149,7 @@ class CanonicalChart(NamedTuple):
 
         sites["view_0"] = jnp.hstack([x.root @ root_x, frame_x])
         sites["view_1"] = jnp.hstack([y.root @ root_y, frame_y])
-        return sites, reader.log_jacobian + self.mean_log_det
+        return sites
 
 
 def _paired_rows(data: Observations, structure: Structure) -> float:

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayeslatent.data.blocks import Observations
+from bayeslatent.data.views import view_slices
 from bayeslatent.models.charts.pieces import Levels, Positive, Reader, Sites
 from bayeslatent.models.covariance import LowRankCovariance
 from bayeslatent.models.linalg import Array, cholesky, invert_lower, log_diagonal
-from bayeslatent.models.priors import ScaledPrior
+from bayeslatent.models.priors import LEAST_DOF, ScaledPrior
 from bayeslatent.models.starts import Estimate
+from bayeslatent.models.structures import Structure
 
 
 class VarianceCoordinates(NamedTuple):
@@ -74,7 +76,7 @@ class _ViewNoise(NamedTuple):
 
 
 class CovarianceCoordinates(NamedTuple):
-    """For the noise covariance matrices of three or more views."""
+    """For the noise covariance matrices of the views."""
 
     views: tuple[_ViewNoise, ...]
     levels: Levels
@@ -108,3 +110,28 @@ class CovarianceCoordinates(NamedTuple):
     def read(self, reader: Reader) -> Sites:
         sites = {f"view_noise_{v}": view.read(reader) for v, view in enumerate(self.views)}
         return sites | self.levels.read(reader)
+
+
+def noise_coordinates(
+    estimate: Estimate, structure: Structure, prior: ScaledPrior, data: Observations
+) -> VarianceCoordinates | CovarianceCoordinates:
+    if estimate.noise.ndim == 1:
+        return VarianceCoordinates.around(estimate, structure.groups, prior, data)
+    root, views = np.linalg.cholesky(estimate.noise), view_slices(structure.view_sizes)
+    whitened = np.linalg.solve(root, estimate.loadings)
+    return CovarianceCoordinates.around(root, whitened, views, prior, data)
+
+
+class DofCoordinate(NamedTuple):
+    """For the degrees of freedom of Student-t rows, which the data measure on a log scale."""
+
+    excess: Positive
+    size: int = 1
+
+    @classmethod
+    def around(cls, dof: float, n_rows: float) -> "DofCoordinate":
+        step = min(np.sqrt((2 + dof) / n_rows), 0.7)
+        return cls(Positive.around(*np.array([[dof - LEAST_DOF], [LEAST_DOF], [step]])))
+
+    def read(self, reader: Reader) -> Sites:
+        return {"excess_dof": self.excess.read(reader)[0]}

@@ -1,0 +1,157 @@
+"""What a fitted linear model says about its loadings and its rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.blas import serial_blas
+from bayeslatent.data.covariates import Covariates
+from bayeslatent.data.design import Design, Known
+from bayeslatent.data.series import read_groups
+from bayeslatent.data.views import Views
+from bayeslatent.estimators.base import ProbabilisticEstimator
+from bayeslatent.posterior.designed import DesignedPredictive, delays
+from bayeslatent.posterior.labelled import flat_draws
+from bayeslatent.posterior.linear import predictive_of
+from bayeslatent.posterior.variance import Variances
+
+
+class LinearResults(ProbabilisticEstimator):
+    """The fitted half of `LinearEstimator`."""
+
+    _design: Design
+    _known: tuple[np.ndarray, np.ndarray]  # the training rows' `Known`
+    _term_centre: np.ndarray
+    _unit: np.ndarray  # (feature,): in which variances are added up
+    _regressed: tuple[int, ...]
+
+    @property
+    def loadings_(self) -> np.ndarray:
+        return self._mean("loadings")
+
+    @property
+    def components_(self) -> np.ndarray:
+        return self.loadings_.T
+
+    @property
+    def mean_(self) -> np.ndarray:
+        return self._mean("intercept")
+
+    @property
+    def noise_variance_(self) -> np.ndarray:
+        return self._mean("noise_variance")
+
+    @property
+    def coefficients_(self) -> np.ndarray:
+        return self._mean("coefficients", "a fit with covariates")
+
+    @property
+    def covariates_(self) -> Covariates:
+        check_is_fitted(self)
+        return self._design.covariates
+
+    @property
+    def ar_order_(self) -> int:
+        check_is_fitted(self)
+        return self._design.ar_order
+
+    @property
+    def active_components_(self) -> np.ndarray:
+        return self._variances().active()
+
+    @property
+    def regressed_views_(self) -> tuple[str, ...]:
+        check_is_fitted(self)
+        return tuple(self.schema_.names[view] for view in self._regressed)
+
+    @property
+    def delays_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if not self._design.has_lags:
+            raise AttributeError("delays_ needs a fit with lags.")
+        with serial_blas():
+            found = delays(self._thinned().draws, self._design)
+        return np.quantile(found, 0.5, axis=0, method="lower")
+
+    def get_noise_covariance(self) -> np.ndarray:
+        """The (feature, feature) posterior mean of Phi."""
+        check_is_fitted(self)
+        if "noise_covariance" in self.posterior_:
+            return self._mean("noise_covariance")
+        return np.diag(self.noise_variance_)
+
+    def get_covariance(self) -> np.ndarray:
+        """The (feature, feature) posterior mean of W W' + Phi."""
+        noise = self.get_noise_covariance()
+        side_by_side = np.hstack(list(flat_draws(self.posterior_["loadings"])))
+        return side_by_side @ side_by_side.T / self._n_draws + noise
+
+    @serial_blas()
+    def variance_explained(self, by: str = "view", probability: float = 0.9) -> pd.DataFrame:
+        """The components' shares of the variance in W W' + Phi, with central intervals.
+
+        Parameters
+        ----------
+        by : {"view", "component", "feature"}
+            A row for each view and component, as a share of that view; for each component, as a
+            share of all views; or for each feature, with all components together.
+        """
+        return self._variances().explained(by, probability)
+
+    @serial_blas()
+    def top_features(self, n_features: int = 10, probability: float = 0.9) -> pd.DataFrame:
+        """Each component's leading features: their loadings, with central intervals.
+
+        They are ranked by the size of `correlation`, the feature's with the component, so that
+        units do not count.
+        """
+        return self._variances().top_features(n_features, probability)
+
+    def dependency_score(self, probability: float = 0.9) -> pd.Series:
+        """tr(W W') / tr(Phi), as in R's dmt package, with a central interval."""
+        check_is_fitted(self)
+        if "noise_covariance" in self.posterior_:
+            raise ValueError(
+                "The dependency score is not identified under full noise, where W and Phi can "
+                "trade variance freely. Use canonical_correlations_, or another noise structure."
+            )
+        return self._variances().dependency_score(probability)
+
+    @serial_blas()
+    def outlier_scores(
+        self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None
+    ) -> np.ndarray:
+        """Each row's squared Mahalanobis distance for each observed cell: near 1 if it is typical.
+
+        Fit with `likelihood="student_t"`, or outliers will hide by stretching the covariance.
+        """
+        views = self._read_new(X, y)
+        return self._given(views, covariates, groups).distances(views.values)
+
+    def _mean(self, name: str, needs: str = "") -> np.ndarray:
+        check_is_fitted(self)
+        if name not in self.posterior_:
+            raise AttributeError(f"There is no {name!r} in the posterior: it needs {needs}.")
+        return flat_draws(self.posterior_[name]).mean(axis=0)
+
+    def _variances(self) -> Variances:
+        check_is_fitted(self)
+        return Variances(self.posterior_, self._design.features, self._unit)
+
+    def _predictive(self, draws: slice | np.ndarray) -> DesignedPredictive:
+        return self._designed(draws, Known(*self._known))
+
+    def _thinned(self) -> DesignedPredictive:
+        return self._designed(self._thinning, None)
+
+    def _given(self, views: Views, covariates: Any, groups: Any) -> DesignedPredictive:
+        known = Known(self._design.covariates.encode(covariates, views), read_groups(groups, views))
+        return self._designed(self._thinning, known)
+
+    def _designed(self, draws: slice | np.ndarray, known: Known | None) -> DesignedPredictive:
+        mixture = predictive_of(self.posterior_, self._design, draws)
+        training = self._values, Known(*self._known)
+        parts = self._design, self._term_centre, training, self._regressed
+        return DesignedPredictive(mixture, *parts, known)

@@ -1,0 +1,167 @@
+"""Coordinates for loadings under ARD, and for their relevances."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_solve
+from scipy.linalg import block_diag, solve_triangular
+from scipy.special import gammaln
+
+from bayeslatent.data.blocks import Observations
+from bayeslatent.data.views import view_slices
+from bayeslatent.models.charts.pieces import Positive, Reader, Sites
+from bayeslatent.models.covariance import observed_grams
+from bayeslatent.models.linalg import Array, cholesky, diagonal, log_diagonal
+from bayeslatent.models.loadings import by_feature
+from bayeslatent.models.priors import ScaledPrior
+from bayeslatent.models.starts import Estimate, Relevance
+from bayeslatent.models.structures import Structure
+
+_MOST_MIXED = 48  # components; the mixture needs a matrix of their number to the fourth power
+
+
+class _Mixture(NamedTuple):
+    """Loadings that are independent given the scores move together once those are integrated out.
+
+    The strongest columns M become M (I + G). This swaps the part of their errors that lies in the
+    span of M for a G of the right covariance. Columns that are on in the same views can rotate
+    almost freely, so among them G acts by an exact rotation.
+    """
+
+    bases: Array  # (column, a, a): from a column's white coordinates in the span to its G
+    root: Array  # (a * a, a * a): from all those coordinates to the true G
+    shares: Array  # (a,): how far a column's other errors grow with its length
+    alike: Array  # (a, a): 1 above the diagonal for columns with the same views
+    log_det: Array
+
+    def apply(self, reader: Reader, columns: Array, sd: Array, white: Array) -> tuple[Array, Array]:
+        """The columns with their errors, and the log growth of each."""
+        (d, a), eye = columns.shape, np.eye(columns.shape[1])
+        inside = ((columns.T @ (white / sd)).T[..., None] * self.bases).sum(axis=1)
+        outside = sd * white - columns @ (self.bases * inside[:, None]).sum(axis=-1).T
+        change = (self.root @ inside.ravel()).reshape(a, a).T
+        stretch, turn = diagonal(change), self.alike * change
+        lower = change * (1 - eye) - turn + turn.T + eye * jnp.exp(stretch)
+        # Cayley's rotation (I - A)^-1 (I + A) of the skew matrix A.
+        skew = (turn - turn.T) / 2
+        gram = cholesky(eye + skew.T @ skew)
+        rotation = cho_solve((gram, True), (eye + skew) @ (eye + skew))
+        later, growth = self.alike.sum(axis=1), self.shares * stretch
+        reader.log_jacobian += self.log_det + ((1 + later) * stretch + (d - a) * growth).sum()
+        reader.log_jacobian -= (later + self.alike.sum(axis=0)) @ jnp.log(diagonal(gram))
+        return columns @ (lower @ rotation) + outside * jnp.exp(growth), growth
+
+
+class RelevanceCoordinates(NamedTuple):
+    """A loading follows its relevance as far as the prior, and not the data, determines it.
+
+    So a component that is off meets no funnel. Each one that is on has two signs and a place in
+    the order, and the chart counts those that it leaves out.
+    """
+
+    loadings: Array  # (feature, component), in the prior's units
+    unit: Array  # (feature, 1)
+    sd: Array  # (feature, component)
+    prior_share: Array  # (feature, component): of a loading's precision
+    variance: Array  # (view, component): the squared relevances
+    variances: Positive | None  # None holds them fixed
+    mixture: _Mixture | None
+    log_copies: Array
+    view_sizes: tuple[int, ...]
+    n_weak: int = 0  # a component that the data does not need is off
+
+    @classmethod
+    def around(
+        cls,
+        estimate: Estimate,
+        structure: Structure,
+        prior: ScaledPrior,
+        data: Observations,
+        fixed: bool,
+    ) -> "RelevanceCoordinates":
+        assert estimate.relevance is not None
+        unit, found, sizes = prior.loading_unit[:, None], estimate.relevance, structure.view_sizes
+        loadings, noise = estimate.loadings / unit, estimate.noise[:, None] / unit**2
+        (d, k), n_on = loadings.shape, int(found.on.any(axis=0).sum())
+
+        # The data bounds the relevance of an unused component only through its own noise.
+        views, n = view_slices(sizes), data.n_rows
+        offset = np.array([1 / (1 / noise[view]).mean() / d / np.sqrt(n) for view in views])
+        offset, step = np.tile(offset[:, None], k), np.ones((len(sizes), k))
+        offset[:, :n_on] = [1 / found.information[view, :n_on].mean(axis=0) for view in views]
+        step[:, :n_on] = np.sqrt(2 / np.array(sizes))[:, None]
+        variance = np.hstack([found.variance[:, :n_on], offset[:, n_on:]])
+        spread = found.prior_variance * np.repeat(variance / found.variance, sizes, axis=0)
+        sd = (found.information + 1 / spread) ** -0.5
+
+        variances = Positive.around(variance.ravel(), offset.ravel(), step.ravel())
+        mixture = None
+        if a := min(n_on, _MOST_MIXED):
+            strongest = Relevance(*(part[:, :a] for part in found))
+            mixture = _mixture(loadings[:, :a], noise, sd[:, :a], strongest, data, fixed)
+        copies = np.asarray(n_on * np.log(2) + gammaln(k + 1) - gammaln(k - n_on + 1))
+        free = None if fixed else variances
+        return cls(loadings, unit, sd, sd**2 / spread, variance, free, mixture, copies, sizes)
+
+    @property
+    def size(self) -> int:
+        return np.size(self.loadings) + (0 if self.variances is None else np.size(self.variance))
+
+    def read(self, reader: Reader) -> Sites:
+        white = reader.take(*self.loadings.shape)
+        loadings, growth = self.loadings + self.sd * white, jnp.zeros(white.shape[1])
+        reader.log_jacobian += jnp.log(self.sd * self.unit).sum() + self.log_copies
+        if self.mixture is not None:
+            a = len(self.mixture.shares)
+            strongest = (part[:, :a] for part in (self.loadings, self.sd, white))
+            mixed, grown = self.mixture.apply(reader, *strongest)
+            loadings, growth = jnp.hstack([mixed, loadings[:, a:]]), jnp.append(grown, growth[a:])
+        if self.variances is None:
+            return {"loadings": self.unit * loadings, "relevance": jnp.sqrt(self.variance)}
+        variance = self.variances.read(reader).reshape(self.variance.shape)
+        ratio = by_feature(variance / self.variance, self.view_sizes)
+        # What that ratio does to the mean and the variance of a loading given the scores.
+        shrink = ratio / (ratio + self.prior_share * (1 - ratio))
+        loadings = shrink * self.loadings + jnp.sqrt(shrink) * (loadings - self.loadings)
+        reader.log_jacobian += jnp.log(shrink).sum() / 2
+        reader.log_jacobian += (growth - jnp.log(4 * variance) / 2).sum()
+        return {"loadings": self.unit * loadings, "relevance": jnp.sqrt(variance) * jnp.exp(growth)}
+
+
+def _mixture(
+    columns: np.ndarray,
+    noise: np.ndarray,
+    sd: np.ndarray,
+    found: Relevance,
+    data: Observations,
+    fixed: bool,
+) -> _Mixture:
+    """From the curvature in G, whose entries are numbered column by column."""
+    a, eye = columns.shape[1], np.eye(columns.shape[1])
+    counts = np.concatenate([block.n_rows for block in data.blocks])
+    grams = [observed_grams(columns / np.sqrt(noise), block.patterns) for block in data.blocks]
+    explained = (eye - np.linalg.inv(eye + np.concatenate(grams))).reshape(-1, a * a)
+    shares = np.diag((counts @ explained).reshape(a, a)) / counts.sum()
+    # The likelihood sees G + G'.
+    fisher = (explained.T * counts @ explained).reshape(a, a, a, a)
+    curvature = (fisher.transpose(0, 2, 1, 3) + fisher.transpose(0, 2, 3, 1)).reshape(a * a, -1)
+    # A relevance grows with its column, so the prior resists the other entries of G.
+    free = 1 - eye * (0 if fixed else shares)
+    pulls = (
+        columns * own / np.sqrt(v)[:, None]
+        for own, v in zip(free, found.prior_variance.T, strict=True)
+    )
+    curvature += block_diag(*(pull.T @ pull for pull in pulls))
+    # So do the errors outside the span, which G leaves unmixed.
+    unmixed = (1 - eye) * (found.information.T @ sd**2)
+    transposed = np.arange(a * a).reshape(a, a).T.ravel()
+    curvature[range(a * a), range(a * a)] += 2 * unmixed.ravel() + 1
+    curvature[range(a * a), transposed] += np.sqrt(unmixed * unmixed.T).ravel()
+
+    triangles = np.array([np.linalg.qr(columns / own[:, None], mode="r") for own in sd.T])
+    lower = np.linalg.cholesky(curvature)
+    root = solve_triangular(lower, np.eye(a * a), lower=True).T
+    log_det = np.linalg.slogdet(triangles)[1].sum() - log_diagonal(lower)
+    alike = np.triu((found.on[:, :, None] == found.on[:, None]).all(axis=0), 1).astype(float)
+    return _Mixture(np.linalg.inv(triangles), root, shares, alike, np.asarray(log_det))

@@ -1,0 +1,42 @@
+"""Whether a fit's residuals depend on the row before, which the model assumes they do not."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from bayeslatent.classical.solvers import principal_axes
+
+SERIAL_ROWS = 1000  # the first so many rows are measured
+
+# Two views that both have this much vary about a fifth more in their sample correlations.
+_STRONG = 0.3
+
+
+def serial_correlation(residuals: np.ndarray) -> tuple[float, bool]:
+    """The correlation of consecutive rows where it is highest, and whether it is strong.
+
+    That direction is found in one half of the rows and measured in the other, so chance gives 0.
+    """
+    rows = residuals[~np.isnan(residuals).all(axis=1)]
+    rows = np.nan_to_num(rows)
+    if len(rows) < 20 or not rows.any():
+        return 0.0, False
+    rows = rows - rows.mean(axis=0)
+    rows /= np.where(rows.any(axis=0), rows.std(axis=0), 1)
+    values, axes = principal_axes(rows, min(len(rows) // 20, rows.shape[1], 20))
+    real = values > 1e-4 * values[0]
+    halves, found = np.array_split(rows @ (axes[:, real] / values[real]), 2), []
+    for search, measure in (halves, halves[::-1]):
+        lagged, gram = search[1:].T @ search[:-1], search.T @ search + 1e-6 * np.eye(real.sum())
+        series = measure @ eigh(lagged + lagged.T, gram)[1][:, -1]
+        found.append([series[1:] @ series[:-1], series @ series])
+    correlation = float(np.divide(*np.sum(found, axis=0)))
+    return correlation, correlation > max(_STRONG, 4 / np.sqrt(len(rows)))
+
+
+def serial_note(correlation: float) -> str:
+    return (
+        f"The residuals have serial correlation {correlation:.2f}, so views can look coupled when "
+        "they are not, and no ranking is decisive. For a time series, use a linear model with "
+        "ar_order='auto'. For rows sorted by class or batch, pass that as covariates, or set "
+        "ar_order=0 to accept them."
+    )
