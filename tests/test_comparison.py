@@ -54,7 +54,7 @@ def test_select_finds_k_skips_what_cannot_fit_and_finishes_the_best(views):
 
 
 def test_select_prefers_the_simpler_of_two_that_tie(views, monkeypatch):
-    monkeypatch.setattr("bayeslatent.comparison._TIE", 1e6)
+    monkeypatch.setattr("bayeslatent.selection.TIE", 1e6)
     found = bl.select(bl.PCCA(), *views, grid={"noise": ["diagonal", "isotropic"]})
     assert (found.table["noise"].iloc[0], found.best.noise) == ("diagonal", "isotropic")
 
