@@ -103,7 +103,7 @@ def private():
     for name, model in ("full noise", bl.PCCA(1)), ("ARD", ard(5)):
         data = map(masked_by_private, range(10))
         found = [shared_recovery(model.fit(X, y), X, y, signal) for X, y, signal in data]
-        print(f"{name}: lowest correlation {min(found):.3f}", flush=True)
+        print(name, np.sort(found).round(3), flush=True)
 
 
 def nuts():

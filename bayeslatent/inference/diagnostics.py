@@ -1,12 +1,17 @@
 """Rank-normalised R-hat and bulk ESS (Vehtari et al. 2021), for many quantities at once."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
+from bayeslatent.inference.runtime import in_threads
+
 MAX_R_HAT = 1.01
+_WORST_R_HAT = 1.05
+_MANY = 5000
 
 
 class Mixing(NamedTuple):
@@ -14,16 +19,20 @@ class Mixing(NamedTuple):
     ess_bulk: np.ndarray
 
     def within(self, r_hat: float, ess_bulk: float) -> bool:
-        return not ((self.r_hat > r_hat).any() or (self.ess_bulk < ess_bulk).any())
+        """Among thousands of quantities a few pass any limit by chance, so there 1% may."""
+        spared = self.r_hat.size // 100 if self.r_hat.size > _MANY else 0
+        high = (self.r_hat > r_hat).sum() > spared or (self.r_hat > _WORST_R_HAT).any()
+        return not (high or (self.ess_bulk < ess_bulk).any())
 
 
 def mixing(draws: np.ndarray) -> Mixing:
     """Of (chain, draw, ...) draws; NaN for a quantity that never varies."""
     n_chains, half, shape = len(draws), draws.shape[1] // 2, draws.shape[2:]
-    flat = draws.reshape(n_chains, draws.shape[1], -1)
+    flat = draws.reshape(n_chains, draws.shape[1], prod(shape))
     results = np.full((2, flat.shape[-1]), np.nan)
     varying = np.flatnonzero(np.ptp(flat, axis=(0, 1)) > 0)
-    for start in range(0, len(varying), 64):
+
+    def measure(start: int) -> None:
         some = np.moveaxis(flat[..., varying[start : start + 64]], -1, 0)
         split = np.concatenate([some[..., :half], some[..., -half:]], axis=1)
         bulk, median = _normal_scores(split)
@@ -31,6 +40,8 @@ def mixing(draws: np.ndarray) -> Mixing:
         with np.errstate(divide="ignore", invalid="ignore"):
             found = np.maximum(_r_hat(bulk), _r_hat(tails)), effective_size(bulk)
         results[:, varying[start : start + 64]] = found
+
+    in_threads(measure, range(0, len(varying), 64))
     return Mixing(*results.reshape(2, *shape))
 
 

@@ -104,9 +104,8 @@ def infer(
     )
     n_draws = -(-planned_draws(svi, target.size) // _SVI_CHAINS) * _SVI_CHAINS
     noise = generator.standard_normal((n_draws, target.size))
-    points = guide.points(noise)
     scored = max(int(0.5 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
-    log_ratios, close = judge_guide(target, guide, noise[:scored])
+    log_ratios, close = judge_guide(target, guide, noise[:scored], fitted)
     if not doubt and not (converged and close):
         doubt = "the posterior is not close enough to a Gaussian"
     report = Report(
@@ -121,22 +120,24 @@ def infer(
     if settings is None and report.nuts_advised:
         settings = NUTS()
     if not isinstance(settings, NUTS):
-        padded = np.pad(log_ratios, (0, len(points) - len(log_ratios)), constant_values=np.nan)
+        padded = np.pad(log_ratios, (0, len(noise) - len(log_ratios)), constant_values=np.nan)
         stats = {"log_ratio": padded.reshape(_SVI_CHAINS, -1)}
-        return Result(keep(points.reshape(_SVI_CHAINS, -1, target.size)), stats, report)
+        points = guide.points(noise).reshape(_SVI_CHAINS, -1, target.size)
+        return Result(keep(points), stats, report)
 
+    del noise
     draws: Draws = {}
 
     def diagnose(points: np.ndarray) -> Mixing:
         draws.update(keep(points))
-        columns = [part.reshape(*points.shape[:2], -1) for part in monitor(draws)]
-        return mixing(np.concatenate(columns, axis=-1))
+        parts = (mixing(part) for part in monitor(draws))
+        return Mixing(*(np.concatenate(own, axis=None) for own in zip(*parts, strict=True)))
 
     chains = nuts.sample(
         target, guide, settings, generator, diagnose, rough=bool(doubt), progress=progress
     )
-    log_guide = guide.log_density(guide.noise(chains.points.reshape(-1, target.size)))
-    posterior_ratios = chains.stats["lp"] - log_guide.reshape(chains.points.shape[:2])
+    log_guide = [guide.log_density(guide.noise(chain)) for chain in chains.points]
+    posterior_ratios = chains.stats["lp"] - log_guide
     report = Report(
         "nuts",
         chains.converged,

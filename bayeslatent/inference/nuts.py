@@ -1,6 +1,6 @@
 """NumPyro's no-U-turn transition, run in the guide's whitened space on a thread a chain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -23,7 +23,7 @@ from bayeslatent.settings import NUTS, NUTS_DRAWS
 _MOST_DRAWS = 16_000  # a chain, and
 _MOST_NUMBERS = 5e7  # in all the draws, beyond which a run is not extended
 _ACCEPT_RATES = (0.8, 0.95, 0.99, 0.997)
-_CHUNK = 100  # transitions in one call of the compiled function
+_CHUNK = 100  # the most transitions in one call of the compiled function
 _BATCH = 5  # transitions between two changes of the step size
 
 
@@ -71,18 +71,18 @@ def _draw(
     stop_at_divergence: bool,
 ) -> Chains | None:
     """Double the draws until the chains have mixed well. None if stopped by a divergence."""
-    kept = sampler.run(settings.draws or NUTS_DRAWS, stop_at_divergence)
+    kept = sampler.keep(settings.draws or NUTS_DRAWS, stop_at_divergence)
     while not (stop_at_divergence and kept["diverging"].any()):
-        points = sampler.guide.points(kept["position"])
+        points = kept["point"]
         mixing, length = diagnose(points), points.shape[1]
         # Aim past the threshold, since other programs break ties between draws differently.
         good = mixing.within(MAX_R_HAT - 5e-4, 250 * settings.chains)
         if good or settings.draws or length >= _MOST_DRAWS or points.size > _MOST_NUMBERS:
-            stats = {name: v for name, v in kept.items() if name not in ("position", "gradient")}
+            stats = {name: v for name, v in kept.items() if name != "point"}
             passed = mixing.within(MAX_R_HAT, 100 * settings.chains)
             return Chains(points, stats, mixing, passed and not kept["diverging"].any())
         sampler.bar.total += settings.chains * length
-        kept = _join([kept, sampler.run(length, stop_at_divergence)], axis=1)
+        kept = _join([kept, sampler.keep(length, stop_at_divergence)], axis=1)
     return None
 
 
@@ -95,7 +95,7 @@ class _Sampler:
         self.guide, self._target, self._generator, self.bar = guide, target, generator, bar
         self._advance = Compiled(_advance, (target.problem, settings.max_tree_depth))
         self._step_size = min(1.5 * target.size**-0.25, 1.0)
-        self._steps_a_draw = 16.0
+        self._steps_a_draw, self._chunk = 16.0, int(np.clip(2**17 // target.size, _BATCH, _CHUNK))
         self._place(guide.points(generator.standard_normal((settings.chains, target.size))))
 
     def _place(self, points: np.ndarray) -> None:
@@ -105,21 +105,31 @@ class _Sampler:
             potentials, gradients = self._target.potentials(points)
         self._state = self.guide.noise(points), potentials, times(gradients, self.guide.scale)
 
-    def run(self, draws: int, stop_at_divergence: bool = False) -> dict[str, np.ndarray]:
-        parts: list[dict[str, np.ndarray]] = []
-        while draws > 0 and not (stop_at_divergence and parts and parts[-1]["diverging"].any()):
+    def keep(self, draws: int, stop_at_divergence: bool) -> dict[str, np.ndarray]:
+        """The statistics of the next draws, and their "point" in the target's coordinates."""
+        parts, done = [], 0
+        points = np.empty((len(self._state[0]), draws, self._target.size))
+        for part in self._run(draws):
+            position, _ = part.pop("position"), part.pop("gradient")
+            points[:, done : (done := done + position.shape[1])] = self.guide.points(position)
+            parts.append(part)
+            if stop_at_divergence and part["diverging"].any():
+                break
+        return _join(parts, axis=1) | {"point": points[:, :done]}
+
+    def _run(self, draws: int) -> Iterator[dict[str, np.ndarray]]:
+        while draws > 0:
             # Short calls keep the progress bar moving and let Ctrl-C through.
             affordable = int(0.5 / (self._target.cost * self._steps_a_draw))
-            parts.append(self._run_chunk(count := max(min(draws, _CHUNK, affordable), 1)))
+            yield self._run_chunk(count := max(min(draws, self._chunk, affordable), 1))
             draws -= count
-        return _join(parts, axis=1)
 
     def _run_chunk(self, count: int) -> dict[str, np.ndarray]:
         n_chains = len(self._state[0])
-        keys = self._generator.integers(2**32, size=(n_chains, _CHUNK, 2), dtype=np.uint32)
+        keys = self._generator.integers(2**32, size=(n_chains, self._chunk, 2), dtype=np.uint32)
         # One fixed step size can resonate with the period of a near-Gaussian posterior.
-        step_sizes = self._step_size * self._generator.uniform(0.9, 1.1, (n_chains, _CHUNK))
-        momenta = np.zeros((n_chains, _CHUNK, self._target.size))
+        step_sizes = self._step_size * self._generator.uniform(0.9, 1.1, (n_chains, self._chunk))
+        momenta = np.zeros((n_chains, self._chunk, self._target.size))
         momenta[:, :count] = self._generator.standard_normal(momenta[:, :count].shape)
 
         def advance(c: int) -> dict[str, np.ndarray]:
@@ -145,7 +155,7 @@ class _Sampler:
         """Tune the step size by stochastic approximation, on all the chains' rejections."""
         parts, sizes = [], []
         for batch in range(max(draws // _BATCH, 2)):
-            parts.append(self.run(_BATCH))
+            parts.append(_join(list(self._run(_BATCH)), axis=1))
             surplus = (1 - parts[-1]["acceptance_rate"].mean()) / (1 - rate) - 1
             self._step_size *= np.exp(-0.4 * min(surplus, 3) / np.sqrt(1 + batch))
             sizes.append(self._step_size)
@@ -221,7 +231,7 @@ def _advance(
         return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), found
 
     empty = dict.fromkeys(("position", "gradient"), jnp.zeros_like(momenta))
-    empty |= dict.fromkeys(("lp", "energy", "acceptance_rate"), jnp.zeros(_CHUNK))
-    empty |= dict.fromkeys(("n_steps", "tree_depth"), jnp.zeros(_CHUNK, int))
-    empty["diverging"] = jnp.zeros(_CHUNK, bool)
+    empty |= dict.fromkeys(("lp", "energy", "acceptance_rate"), jnp.zeros(len(keys)))
+    empty |= dict.fromkeys(("n_steps", "tree_depth"), jnp.zeros(len(keys), int))
+    empty["diverging"] = jnp.zeros(len(keys), bool)
     return jax.lax.fori_loop(0, count, transition, (state, empty))[1] | {"step_size": step_sizes}

@@ -76,7 +76,7 @@ def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """`map` on all cores. After an error or Ctrl-C, threads stop at their next compiled call."""
     items = list(items)
-    if len(items) == 1 or N_CORES == 1:
+    if len(items) <= 1 or N_CORES == 1:
         return [function(item) for item in items]
     stop = threading.Event()
     stops = (*_STOPS.get(), stop)

@@ -63,7 +63,9 @@ def fit_guide(
     return Variational(guide, False, np.array(trace))
 
 
-def judge_guide(target: Target, guide: Guide, noise: np.ndarray) -> tuple[np.ndarray, bool]:
+def judge_guide(
+    target: Target, guide: Guide, noise: np.ndarray, fitted: bool = False
+) -> tuple[np.ndarray, bool]:
     """The log ratios of the posterior to the guide at fresh draws, and whether they are close."""
     values, gradients = target.potentials(guide.points(noise))
     log_ratios = -values - guide.log_density(noise)
@@ -71,6 +73,9 @@ def judge_guide(target: Target, guide: Guide, noise: np.ndarray) -> tuple[np.nda
         return log_ratios, False
     # Half the variance of the log ratios estimates the guide's divergence from the posterior.
     overall = log_ratios.var() / 2
+    if fitted:
+        # Scales that are switched off are far from Gaussian, and nothing depends on them.
+        return log_ratios, bool(overall < 15 + target.size / 100)
     # That can be small while one coordinate is in a funnel, where the guide is much too narrow.
     # There the gradient strays from a Gaussian's.
     worst = ((times(gradients, guide.scale) - noise) ** 2).mean(axis=0).max()

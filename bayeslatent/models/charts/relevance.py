@@ -1,5 +1,6 @@
 """Coordinates for loadings under ARD, and for their relevances."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -38,11 +39,18 @@ class _Mixture(NamedTuple):
     def apply(self, reader: Reader, columns: Array, sd: Array, white: Array) -> tuple[Array, Array]:
         """The columns with their errors, and the log growth of each."""
         (d, a), eye = columns.shape, np.eye(columns.shape[1])
-        inside = ((columns.T @ (white / sd)).T[..., None] * self.bases).sum(axis=1)
-        outside = sd * white - columns @ (self.bases * inside[:, None]).sum(axis=-1).T
+
+        def split(errors: Array) -> tuple[Array, Array]:
+            inside = ((columns.T @ (errors / sd**2)).T[..., None] * self.bases).sum(axis=1)
+            return inside, errors - columns @ (self.bases * inside[:, None]).sum(axis=-1).T
+
+        inside, outside = split(sd * white)
         change = (self.root @ inside.ravel()).reshape(a, a).T
         stretch, turn = diagonal(change), self.alike * change
         lower = change * (1 - eye) - turn + turn.T + eye * jnp.exp(stretch)
+        # The errors outside the span are mixed too, by two shears, which have Jacobian 1.
+        for triangle in np.tri(a, k=-1), np.tri(a, k=-1).T:
+            outside += split(outside @ (triangle * self.shares[:, None] * lower))[1]
         # Cayley's rotation (I - A)^-1 (I + A) of the skew matrix A.
         skew = (turn - turn.T) / 2
         gram = cholesky(eye + skew.T @ skew)
@@ -109,24 +117,25 @@ class RelevanceCoordinates(NamedTuple):
         return np.size(self.loadings) + (0 if self.variances is None else np.size(self.variance))
 
     def read(self, reader: Reader) -> Sites:
-        white = reader.take(*self.loadings.shape)
-        loadings, growth = self.loadings + self.sd * white, jnp.zeros(white.shape[1])
+        white, variance = reader.take(*self.loadings.shape), self.variance
         reader.log_jacobian += jnp.log(self.sd * self.unit).sum() + self.log_copies
+        if self.variances is not None:
+            variance = self.variances.read(reader).reshape(variance.shape)
+            ratio = by_feature(variance / self.variance, self.view_sizes)
+            # What that ratio does to the mean and the variance of a loading given the scores.
+            shrink = ratio / (ratio + self.prior_share * (1 - ratio))
+            white = jnp.sqrt(shrink) * white + (shrink - 1) * self.loadings / self.sd
+            reader.log_jacobian += (jnp.log(shrink).sum() - jnp.log(4 * variance).sum()) / 2
+        loadings, relevance = self.loadings + self.sd * white, jnp.sqrt(variance)
         if self.mixture is not None:
             a = len(self.mixture.shares)
             strongest = (part[:, :a] for part in (self.loadings, self.sd, white))
-            mixed, grown = self.mixture.apply(reader, *strongest)
-            loadings, growth = jnp.hstack([mixed, loadings[:, a:]]), jnp.append(grown, growth[a:])
-        if self.variances is None:
-            return {"loadings": self.unit * loadings, "relevance": jnp.sqrt(self.variance)}
-        variance = self.variances.read(reader).reshape(self.variance.shape)
-        ratio = by_feature(variance / self.variance, self.view_sizes)
-        # What that ratio does to the mean and the variance of a loading given the scores.
-        shrink = ratio / (ratio + self.prior_share * (1 - ratio))
-        loadings = shrink * self.loadings + jnp.sqrt(shrink) * (loadings - self.loadings)
-        reader.log_jacobian += jnp.log(shrink).sum() / 2
-        reader.log_jacobian += (growth - jnp.log(4 * variance) / 2).sum()
-        return {"loadings": self.unit * loadings, "relevance": jnp.sqrt(variance) * jnp.exp(growth)}
+            mixed, growth = self.mixture.apply(reader, *strongest)
+            loadings = jnp.hstack([mixed, loadings[:, a:]])
+            if self.variances is not None:
+                relevance *= jnp.exp(jnp.pad(growth, (0, white.shape[1] - a)))
+                reader.log_jacobian += len(relevance) * growth.sum()
+        return {"loadings": self.unit * loadings, "relevance": relevance}
 
 
 def _mixture(
@@ -153,14 +162,18 @@ def _mixture(
         for own, v in zip(free, found.prior_variance.T, strict=True)
     )
     curvature += block_diag(*(pull.T @ pull for pull in pulls))
-    # So do the errors outside the span, which G leaves unmixed.
-    unmixed = (1 - eye) * (found.information.T @ sd**2)
-    transposed = np.arange(a * a).reshape(a, a).T.ravel()
-    curvature[range(a * a), range(a * a)] += 2 * unmixed.ravel() + 1
-    curvature[range(a * a), transposed] += np.sqrt(unmixed * unmixed.T).ravel()
+    curvature += np.eye(a * a)
+    # Mixing the errors outside the span changes their volume, which frees rotations and resists
+    # shears. Short of its full size, that keeps the axes near the estimate's.
+    errors = (1 - eye) * (found.information.T @ sd**2)
+    transposed = np.eye(a * a)[np.arange(a * a).reshape(a, a).T.ravel()]
+    for share in (0.8, 0.4, 0.0):
+        with suppress(np.linalg.LinAlgError):
+            volume = share * np.sqrt(errors * errors.T).ravel() * transposed
+            lower = np.linalg.cholesky(curvature + volume)
+            break
 
     triangles = np.array([np.linalg.qr(columns / own[:, None], mode="r") for own in sd.T])
-    lower = np.linalg.cholesky(curvature)
     root = solve_triangular(lower, np.eye(a * a), lower=True).T
     log_det = np.linalg.slogdet(triangles)[1].sum() - log_diagonal(lower)
     alike = np.triu((found.on[:, :, None] == found.on[:, None]).all(axis=0), 1).astype(float)
