@@ -6,10 +6,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    "README.md",
-    *(f"docs/{name}.md" for name in ("linear", "inference", "comparison", "saving", "validation")),
-]
+TOPICS = ("linear", "loadings", "designs", "inference", "comparison", "saving", "validation")
+PAGES = ["README.md", *(f"docs/{name}.md" for name in TOPICS)]
 
 matplotlib.use("Agg")
 

@@ -64,15 +64,15 @@ def padded_size(size: int) -> int:
 def describe_patterns(observed: np.ndarray) -> Patterns:
     """Index the gaps of a (group, feature) boolean mask."""
     n_features = observed.shape[1]
-    n_gaps = (~observed).sum(axis=1, keepdims=True)
+    n_gaps = n_features - observed.sum(axis=1)
     width = padded_size(int(n_gaps.max()))
-    order = np.pad(np.argsort(observed, axis=1, kind="stable"), ((0, 0), (0, width)))[:, :width]
-    place = np.arange(width)
-    return Patterns(
-        observed=observed.astype(float),
-        gaps=np.where(place < n_gaps, order, n_features + place).astype(np.int32),
-        slots=np.where(observed, width, np.cumsum(~observed, axis=1) - 1).astype(np.int32),
-    )
+    gaps = np.tile(n_features + np.arange(width, dtype=np.int32), (len(observed), 1))
+    slots = np.full(observed.shape, width, dtype=np.int32)
+    cells = np.flatnonzero(~observed)
+    groups, features = np.divmod(cells, n_features)
+    places = np.arange(len(cells)) - (np.cumsum(n_gaps) - n_gaps)[groups]
+    gaps[groups, places], slots.ravel()[cells] = features, places
+    return Patterns(observed.astype(float), gaps, slots)
 
 
 def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.ndarray]:

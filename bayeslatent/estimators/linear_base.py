@@ -119,7 +119,7 @@ class LinearEstimator(LinearResults):
         result, *checked = in_threads(lambda job: job(), jobs)
         regressed = checked[0] if checked else ()
         self._design, self._known, self._regressed = design, (*known,), regressed
-        self._term_centre = data.terms.centre
+        self._term_centre, self._fewest_rows = data.terms.centre, float(data.n_observed.min())
         self._unit = scaled.scale if self.standardize else np.ones(values.shape[1])
         return result._replace(draws=split_coefficients(result.draws, design))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from bayeslatent.data.blocks import Observations
 from bayeslatent.inference.map import Mode, find_mode
 from bayeslatent.inference.methods import Result, infer
+from bayeslatent.inference.runtime import on_device
 from bayeslatent.inference.target import Density, Problem, Target
 from bayeslatent.models.ard_start import settle_relevance
 from bayeslatent.models.charts import LinearChart, chart_around
@@ -17,7 +19,12 @@ from bayeslatent.models.linalg import diagonal
 from bayeslatent.models.linear import linear_model
 from bayeslatent.models.loadings import Relevant
 from bayeslatent.models.priors import ScaledPrior
-from bayeslatent.models.starts import Estimate, eigen_starts, start_from_relations
+from bayeslatent.models.starts import (
+    Estimate,
+    eigen_starts,
+    leaves_only_noise,
+    start_from_relations,
+)
 from bayeslatent.models.structures import Canonical, Structure
 from bayeslatent.posterior.linear import Describer, Draws, monitored, noise_of
 from bayeslatent.settings import MAP, Method
@@ -126,6 +133,8 @@ class LinearFit:
         climbs = []
         for start in islice(starts, int(np.clip(_SEARCH_COST / self._cost(), 1, _MOST_STARTS))):
             climbs.append(self._climb(start, settings.max_iterations))
+            if len(climbs) == 1 and leaves_only_noise(climbs[0][0], self.structure, self.typical):
+                break
             heights = np.sort([mode.log_density for _, mode in climbs])
             if len(climbs) >= 8 * (1 + (heights[1:] > heights[:-1] + 0.1).sum()):
                 break
@@ -150,13 +159,18 @@ class LinearFit:
         return chart_around(estimate, *given, margin)
 
     def _target(self, estimate: Estimate, chart: LinearChart) -> Target:
-        data = self.data
+        data = self._device_data
         if self._may_be_quick and (estimate.noise > _QUICK_NOISE * data.variance).all():
             data = data._replace(squares=data.n_observed * data.variance)
         arguments = self.options | {"data": data, "prior": self.prior}
         target = Target(Problem(linear_model, arguments, chart), self._cost())
         target.compile(self._site_names)
         return target
+
+    @cached_property
+    def _device_data(self) -> Observations:
+        large = sum(block.values.size for block in self.data.blocks) > 1e5
+        return self.data._replace(blocks=on_device(self.data.blocks)) if large else self.data
 
     @property
     def _may_be_quick(self) -> bool:

@@ -11,7 +11,7 @@ from bayeslatent.data.covariates import Covariates
 from bayeslatent.data.design import Design, Known
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views
-from bayeslatent.estimators.base import ProbabilisticEstimator
+from bayeslatent.estimators.base import PREDICTIVE_DRAWS, ProbabilisticEstimator
 from bayeslatent.posterior.designed import DesignedPredictive, delays
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear import predictive_of
@@ -26,6 +26,7 @@ class LinearResults(ProbabilisticEstimator):
     _term_centre: np.ndarray
     _unit: np.ndarray  # (feature,): in which variances are added up
     _regressed: tuple[int, ...]
+    _fewest_rows: float  # in which a feature was observed
 
     @property
     def loadings_(self) -> np.ndarray:
@@ -142,6 +143,14 @@ class LinearResults(ProbabilisticEstimator):
 
     def _predictive(self, draws: slice | np.ndarray) -> DesignedPredictive:
         return self._designed(draws, Known(*self._known))
+
+    @property
+    def _thinning(self) -> slice:
+        """Enough draws that their mean's error is under 1% of a prediction's sd."""
+        d, k = self.posterior_["loadings"].shape[2:]
+        inputs = 1 + len(self._term_centre) + (d if "noise_covariance" in self.posterior_ else k)
+        wanted = int(np.clip(2e4 * inputs / self._fewest_rows, 32, PREDICTIVE_DRAWS))
+        return slice(None, None, -(-self._n_draws // wanted))
 
     def _thinned(self) -> DesignedPredictive:
         return self._designed(self._thinning, None)

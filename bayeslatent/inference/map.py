@@ -26,12 +26,13 @@ def find_mode(
 ) -> Mode:
     """Climb from the chart's origin until a step gains under `tolerance` nats a coordinate."""
     origin = np.zeros(target.size)
-    start = previous = target.potentials(origin[None], density)[0][0]
+    first = target.potentials(origin[None], density)
+    start = previous = first[0][0]
     if not np.isfinite(start):
         return Mode(origin, -np.inf, False, 0)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        values, gradients = target.potentials(point[None], density)
+        values, gradients = target.potentials(point[None], density) if point.any() else first
         # The line search can back away from a high value, but not from infinity.
         return min(values[0], start + abs(start) + 1e6), gradients[0]
 

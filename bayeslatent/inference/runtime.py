@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import jax
@@ -31,9 +32,13 @@ class Compiled:
         is_array = [isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves]
         static = tuple(None if flag else leaf for flag, leaf in zip(is_array, leaves, strict=True))
         arrays = [np.asarray(leaf) for flag, leaf in zip(is_array, leaves, strict=True) if flag]
+        shapes = tuple((array.shape, array.dtype) for array in arrays)
+        # Each array that is moved or passed has a cost of its own, so the small ones go as one.
+        small = [array.ravel() for array in arrays if _is_small(array.shape, array.dtype)]
+        large = [array for array in arrays if not _is_small(array.shape, array.dtype)]
         with jax.enable_x64(True):
-            self._arrays = jax.device_put(arrays)
-        self._program = _program(function, tree, static, tuple((a.shape, a.dtype) for a in arrays))
+            self._arrays = jax.device_put([np.concatenate([np.zeros(0), *small]), *large])
+        self._program = _program(function, tree, static, shapes)
 
     @property
     def is_ready(self) -> bool:
@@ -48,10 +53,28 @@ class Compiled:
             return jax.tree.map(np.asarray, result)
 
 
+def on_device(tree: Any) -> Any:
+    """The same NumPy arrays, laid out so that `Compiled` need not copy them each time."""
+    with jax.enable_x64(True):
+        return jax.tree.map(np.asarray, jax.device_put(tree))
+
+
+def _is_small(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    return dtype == np.float64 and prod(shape) <= 4096
+
+
 class _Program:
-    def __init__(self, function: Callable[..., Any], tree: Any, static: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> None:
+        def unpack(small: jax.Array, *large: jax.Array) -> Iterator[jax.Array]:
+            used, rest = 0, iter(large)
+            for shape, dtype in shapes:
+                if _is_small(shape, dtype):
+                    yield small[used : (used := used + prod(shape))].reshape(shape)
+                else:
+                    yield next(rest)
+
         def run(arrays: list[jax.Array], *arguments: Any) -> Any:
-            rest = iter(arrays)
+            rest = unpack(*arrays)
             leaves = [next(rest) if leaf is None else leaf for leaf in static]
             return function(tree.unflatten(leaves), *arguments)
 
@@ -70,7 +93,7 @@ class _Program:
 
 @lru_cache(maxsize=128)
 def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> _Program:
-    return _Program(function, tree, static)
+    return _Program(function, tree, static, shapes)
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -46,7 +46,7 @@ def log_likelihood(
         noise, each = covariance.noise_variance, partial(covariance.quick_deviance, regression)
         deviance += (data.squares / noise + data.n_observed * xp.log(noise)).sum()
     for block in data.blocks:
-        if len(block.values) < 8 * _CHUNK:
+        if len(block.values) < (8 if each is deviance_of else 64) * _CHUNK:
             deviance += each(block)
         else:
             # In chunks that stay in the cache, and whose intermediates the gradient does not keep.

@@ -9,9 +9,12 @@ from scipy.linalg import block_diag
 from bayeslatent.classical.solvers import canonical_pairs, compact_root, principal_axes, varimax
 from bayeslatent.data.blocks import JITTER, Observations
 from bayeslatent.data.views import view_slices
-from bayeslatent.models.loadings import Matched
+from bayeslatent.models.loadings import Free, Matched
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.structures import Canonical, Full, Structure
+
+_MANY_CELLS = 1e5
+_REFILLS = 5
 
 
 class Relevance(NamedTuple):
@@ -60,6 +63,22 @@ def eigen_starts(
         guess = prior.noise_unit * np.exp(generator.normal(0, 1.5, groups.max() + 1))[groups]
         if structure.loadings.symmetry == "permutation":
             turn = np.linalg.qr(generator.standard_normal((k, k)))[0] * generator.choice([-1, 1], k)
+
+
+def leaves_only_noise(estimate: Estimate, structure: Structure, data: Observations) -> bool:
+    """Whether each component is strong and nothing else is, so that no other start can do better."""
+    (d, k), n = estimate.loadings.shape, data.n_observed.min()
+    complete = all(block.patterns is None for block in data.blocks)
+    if (
+        not complete
+        or estimate.noise.ndim == 2
+        or structure.loadings != Free()
+        or not 0 < 4 * k < d
+    ):
+        return False
+    squares = principal_axes(_covariance_root(data) / np.sqrt(estimate.noise), k + 1)[0] ** 2
+    chance = (1 + np.sqrt(d / n)) ** 2
+    return bool(squares[k] < 1.1 * chance and squares[k - 1] > 4 * chance)
 
 
 def start_from_relations(
@@ -147,7 +166,49 @@ def _factor_start(
     values, axes = principal_axes(whitened, k)
     level = ((whitened - whitened @ axes @ axes.T) ** 2).sum() / (d - k)
     loadings = np.sqrt(guess)[:, None] * axes * np.sqrt(np.maximum(values**2 - level, 0))
-    return _with_noise(loadings, root, structure, prior, data)
+    estimate = _with_noise(loadings, root, structure, prior, data)
+    scattered = data.blocks[-1].values.shape[1] == 1 and data.n_rows * d > _MANY_CELLS
+    if scattered and k and estimate.noise.ndim == 1:
+        return _refilled(estimate, guess, structure, prior, data)
+    return estimate
+
+
+def _refilled(
+    estimate: Estimate,
+    guess: np.ndarray,
+    structure: Structure,
+    prior: ScaledPrior,
+    data: Observations,
+) -> Estimate:
+    """Gaps at their means weaken the loadings and pass for noise, so fill them from the estimate.
+
+    A round costs a fraction of a gradient, and shrinks the error by the share of missing cells.
+    """
+    sd = np.sqrt(guess)
+    rows, gaps = [], []
+    for block in data.blocks:
+        observed = np.ones((1, len(sd))) if block.patterns is None else block.patterns.observed
+        rows.append(block.values.reshape(-1, len(sd)) / sd)
+        gaps.append(np.repeat(1 - observed, block.values.shape[1], axis=0))
+    given, missing = (np.concatenate(part, dtype=np.float32) for part in (rows, gaps))
+    axes, filled = np.linalg.qr(estimate.loadings / sd[:, None])[0].astype(np.float32), given
+    for _ in range(_REFILLS):
+        scores = filled @ axes
+        filled = scores @ axes.T
+        filled *= missing
+        filled += given
+        axes = np.linalg.qr(filled.T @ scores)[0]
+    scores = filled @ axes
+    errors = (filled - scores @ axes.T) * (1 - missing)
+    left = np.einsum("ij,ij->j", errors, errors) * guess / data.n_observed
+    left *= len(sd) / (len(sd) - structure.n_components)
+    variances, turn = np.linalg.eigh((scores.T @ scores).astype(float) / data.n_rows)
+    signal = np.maximum(variances - np.mean(left / guess), 0.1 * variances)
+    loadings = sd[:, None] * (axes @ turn) * np.sqrt(np.abs(signal))
+    floor = 1e-3 * data.variance
+    alone = data._replace(variance=np.maximum(left, floor))
+    noise = _with_noise(0 * loadings, given, structure, prior, alone).noise
+    return Estimate(data.centre, loadings, noise)
 
 
 def _constrained(

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from bayeslatent.data.blocks import Patterns, describe_patterns, group_rows
+from bayeslatent.inference.runtime import in_threads
 from bayeslatent.models.covariance import (
     Conditional,
     Covariance,
@@ -19,6 +20,9 @@ from bayeslatent.models.linalg import log_diagonal
 from bayeslatent.posterior.predictive import Moments
 
 _WORKSPACE = 2**18  # numbers in one intermediate array, which should stay in the cache
+
+
+_Unknowns = Literal["scores", "cells"]
 
 
 class _Part(NamedTuple):
@@ -81,15 +85,14 @@ class LinearPredictive:
     def scores(self, values: np.ndarray) -> Moments:
         """Of z, given each row's observed cells."""
         pooled = np.empty((2, len(values), self.loadings.shape[-1]))
-        for part in self._parts(values):
-            pooled[:, part.rows] = self._pool(values, part, "scores")
+        self._fill(pooled, values, self._parts(values), "scores")
         return Moments(*pooled)
 
     def cells(self, values: np.ndarray) -> Moments:
         """Of each missing cell, noise included. An observed cell keeps its value, with sd 0."""
         missing, pooled = np.isnan(values), np.zeros((2, *values.shape))
-        for part in self._parts(values, only=np.flatnonzero(missing.any(axis=1))):
-            pooled[:, part.rows] = self._pool(values, part, "cells")
+        parts = self._parts(values, only=np.flatnonzero(missing.any(axis=1)))
+        self._fill(pooled, values, parts, "cells")
         return Moments(np.where(missing, pooled[0], values), np.where(missing, pooled[1], 0.0))
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
@@ -242,7 +245,15 @@ class LinearPredictive:
         observed = part.patterns.observed[:, None]
         return (np.where(observed, values[part.rows], 0.0) - self._means(part, draws)) * observed
 
-    def _pool(self, values: np.ndarray, part: _Part, what: Literal["scores", "cells"]) -> Moments:
+    def _fill(
+        self, pooled: np.ndarray, values: np.ndarray, parts: Iterator[_Part], what: _Unknowns
+    ) -> None:
+        def fill(part: _Part) -> None:
+            pooled[:, part.rows] = self._pool(values, part, what)
+
+        in_threads(fill, parts)
+
+    def _pool(self, values: np.ndarray, part: _Part, what: _Unknowns) -> Moments:
         """The mixture's moments, by the law of total variance."""
         if part.rows.shape[1] > 2 * values.shape[1] and self.dof is None:
             return self._pool_many(values[part.rows[0]], part, what)
