@@ -120,6 +120,10 @@ def _combinations(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[str, Any]
     """Each combination of the grid's values, under its name."""
     if "method" in grid:
         raise ValueError("select ranks by SVI, so the grid cannot hold 'method'.")
+    if "lags" in grid:
+        raise ValueError(
+            "The grid cannot hold 'lags'. Offer them all to one fit, and read delays_."
+        )
     lists = {}
     for argument, values in grid.items():
         lists[argument] = [] if isinstance(values, str) or not np.iterable(values) else list(values)

@@ -65,8 +65,8 @@ def cross_validate(
     -------
     DataFrame
         Over the hidden cells, in the data's units: `rmse`; `q2`, one minus the squared error over
-        the squared deviation from the column means; `log_density` per cell, with
-        `log_density_se`; and `coverage`.
+        the squared deviation from the column means; `log_density` per cell, under a normal with
+        the predicted mean and sd, with `log_density_se`; and `coverage`.
     """
     if not hasattr(estimator, "impute"):
         raise ValueError(
@@ -99,16 +99,16 @@ def cross_validate(
             shown, scored = np.where(hidden, np.nan, values), scored | hidden
             # Without lags the rows are independent, so those that lose nothing add nothing.
             asked = ~rows if hide == "groups" else hidden.any(axis=1) | uses_groups(estimator)
-            mean, sd, density = _predict(fit, views, shown, asked, known)
-            predictions = [(mean, sd)]
+            predictions = [_predict(fit, views, shown, asked, known)]
             if baselines:
                 targets = [span for span in spans if hidden[:, span].any()]
                 predictions += [column_means(shown, rows), ridge(shown, rows, design, targets)]
             for method, (mean, sd) in enumerate(predictions):
                 errors, sd = (values - mean)[hidden], sd[hidden]
                 cells = errors**2, np.abs(errors) <= width * sd, stats.norm.logpdf(errors, 0, sd)
-                found = [np.bincount(hidden.nonzero()[0], own, len(values)) for own in cells]
-                sums[method] += found if method else [*found[:2], density]
+                sums[method] += [
+                    np.bincount(hidden.nonzero()[0], own, len(values)) for own in cells
+                ]
 
     units = codes if hide == "groups" else np.arange(len(values))
     spread = np.sum((values - np.nanmean(values, axis=0))[scored] ** 2)
@@ -153,16 +153,14 @@ def _frames(values: np.ndarray, schema: Schema) -> dict[str, pd.DataFrame]:
 
 def _predict(
     fit: Any, views: Views, shown: np.ndarray, asked: np.ndarray, known: dict[str, Any]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In the rows `asked`: each cell's mean and sd, and the log density of the hidden cells."""
-    whole, part = (_frames(values[asked], views.schema) for values in (views.values, shown))
-    keywords, density = _of_rows(known, asked), np.zeros(len(shown))
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's mean and sd, in the rows `asked`."""
     mean, sd = np.full((2, *shown.shape), np.nan)
-    mean[asked], sd[asked] = (
-        np.hstack(list(own.values())) for own in fit.impute(part, return_std=True, **keywords)
+    found = fit.impute(
+        _frames(shown[asked], views.schema), return_std=True, **_of_rows(known, asked)
     )
-    density[asked] = fit.score_samples(whole, **keywords) - fit.score_samples(part, **keywords)
-    return mean, sd, density
+    mean[asked], sd[asked] = (np.hstack(list(own.values())) for own in found)
+    return mean, sd
 
 
 def _measures(

@@ -38,9 +38,6 @@ class Standard(BaseEstimator):
         self.asked.append(stacked(X))
         return {n: v.fillna(0) for n, v in X.items()}, {n: 2.0 * v.isna() for n, v in X.items()}
 
-    def score_samples(self, X, **known):
-        return np.nansum(stats.norm.logpdf(stacked(X), 0, 2), axis=1)
-
 
 @pytest.fixture(autouse=True)
 def fits():
@@ -166,3 +163,10 @@ def test_the_baselines_on_breast_tcga(public_table):
 def test_refusals(estimator, data, options, message):
     with pytest.raises(ValueError, match=message):
         bl.cross_validate(estimator, *data, **options)
+
+
+def test_a_row_that_loses_every_cell_is_predicted_by_the_means():
+    shown = np.random.default_rng(0).normal(size=(30, 3))
+    shown[0] = np.nan
+    mean, _ = baselines.ridge(shown, np.ones(30, bool), np.empty((30, 0)), [slice(0, 3)])
+    np.testing.assert_allclose(mean[0], np.nanmean(shown, axis=0))

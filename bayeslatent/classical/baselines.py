@@ -7,7 +7,6 @@ that it may learn from. It returns a mean and a standard deviation for every cel
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
 
 from bayeslatent.classical.solvers import compact_root
 
@@ -82,7 +81,8 @@ def _best(
 
 def _spectrum(z: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The squared singular values of `z[rows]`, its axes, and the penalties to try."""
-    _, values, axes = linalg.svd(compact_root(z[rows]), full_matrices=False)
+    root = compact_root(z[rows]) if z.size else z[:0]
+    _, values, axes = np.linalg.svd(root, full_matrices=False)
     return values**2, axes, _PENALTIES * max(values @ values / max(len(values), 1), 1)
 
 

@@ -12,6 +12,7 @@ class Terms(NamedTuple):
     sd: np.ndarray  # (term,)
     slopes: np.ndarray  # (term, feature)
     total_variance: np.ndarray  # (feature,): before the regression
+    n_fitted: np.ndarray  # (feature,): how many slopes it has
 
 
 def term_mask(n_terms: int, view_sizes: tuple[int, ...], own_terms: tuple[int, ...]) -> np.ndarray:
@@ -36,7 +37,7 @@ def least_squares(
     d, t = rows.shape[1], design.shape[1]
     fitted = np.zeros((1 + t, d))
     if t == 0:
-        return design, fitted[0], Terms(np.zeros(0), np.ones(0), fitted[1:], variance)
+        return design, fitted[0], Terms(np.zeros(0), np.ones(0), fitted[1:], variance, np.zeros(d))
     known = np.maximum((~np.isnan(design)).sum(axis=0), 1)
     centre = np.nansum(design, axis=0) / known
     design = np.nan_to_num(design - centre)
@@ -53,4 +54,8 @@ def least_squares(
         own = inputs[observed[:, features[0]]][:, used[:, features[0]]]
         cells = np.ix_(used[:, features[0]], features)
         fitted[cells] = np.linalg.pinv(own.T @ own, 1e-13, hermitian=True) @ cross[cells]
-    return design, fitted[0], Terms(centre, sd, fitted[1:] / sd[:, None], variance)
+    return (
+        design,
+        fitted[0],
+        Terms(centre, sd, fitted[1:] / sd[:, None], variance, used[1:].sum(axis=0, dtype=float)),
+    )

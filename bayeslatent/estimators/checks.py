@@ -1,5 +1,6 @@
 """Refusing, by name and with the cure, data that a model cannot be fitted to."""
 
+import warnings
 from itertools import combinations, cycle
 
 import numpy as np
@@ -24,8 +25,18 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
     if (constant := (np.bincount(groups, data.variance) == 0)[groups]).any():
         raise UnsuitableModelError(
             f"The values in {schema.describe(constant)} are constant"
-            + " given the covariates and the past" * bool(len(data.terms.sd))
+            + " given the regression terms, or too few for them" * bool(len(data.terms.sd))
             + ", so their noise variance would be zero. Drop what is constant."
+        )
+
+
+def check_time_order(views: Views) -> None:
+    """Matching by label puts the rows that the first view lacks last, which is not their time."""
+    (first, (own, _)), *others = views.cells.items()
+    if len(own) < len(views.values) and any((np.diff(rows) < 0).any() for _, (rows, _) in others):
+        raise ValueError(
+            f"View {first!r} lacks rows that lie among the others', so the order in time is "
+            "unclear. Give all views the same rows, as with frame.reindex(all_times)."
         )
 
 
@@ -42,6 +53,21 @@ def check_time(given: Views, seen: Views, design: Design) -> None:
                 f"in their group, and needs over {own_terms + 2}. Use smaller {option}, longer "
                 "groups, or fewer features."
             )
+    if not design.ar_order:
+        return
+    counts = [(~np.isnan(own.values)).sum(axis=0) for own in (given, seen)]
+    if (lost := (counts[0] > 0) & (counts[1] == 0)).any():
+        raise UnsuitableModelError(
+            f"No cell of {given.schema.describe(lost)} follows {design.ar_order} complete row(s) "
+            "of its view, which ar_order needs. Drop the column, or fill its gaps."
+        )
+    if np.isnan(given.values).any() and (share := counts[1].sum() / counts[0].sum()) < 0.75:
+        warnings.warn(
+            f"With ar_order={design.ar_order}, only {share:.0%} of the observed cells follow "
+            "enough complete rows of their view to be used. A lower order, or dropping the "
+            "columns with most gaps, would use more.",
+            stacklevel=2,
+        )
 
 
 def check_matched_columns(schema: Schema) -> None:

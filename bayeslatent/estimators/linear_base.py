@@ -114,7 +114,7 @@ class LinearEstimator(LinearResults):
             lambda: fit.run(estimate, steps, settings, bool(self.rotation), generator)
         ]
         if estimate.relevance is not None and len(views.tables) > 1 and seen.values is views.values:
-            rows = without_outliers(values) if data is not typical else values
+            rows = without_outliers(values, terms) if data is not typical else values
             jobs.append(lambda: better_by_ridge(fit, estimate, rows, known.covariates))
         result, *checked = in_threads(lambda job: job(), jobs)
         regressed = checked[0] if checked else ()
@@ -150,6 +150,8 @@ class LinearEstimator(LinearResults):
         coding, matrix = read_covariates(covariates, views)
         known, n_rows = Known(matrix, read_groups(groups, views)), len(views.values)
         design = Design(views.schema, coding, 0, read_lags(self.lags, views.schema, n_rows))
+        if self.ar_order or self.lags is not None:
+            checks.check_time_order(views)
         if self.matched:
             checks.check_matched_columns(views.schema)
         if isinstance(self.ar_order, str):
@@ -179,7 +181,7 @@ class LinearEstimator(LinearResults):
             if prior is None and k:
                 checks.check_cells_for_flat_full_noise(seen, data)
         if self.likelihood == "student_t":
-            typical = reduce_rows(without_outliers(seen.values), terms, applies=applies)
+            typical = reduce_rows(without_outliers(seen.values, terms), terms, applies=applies)
             data = reduce_rows(seen.values, terms, applies=applies, separate=True)
             data = data._replace(variance=typical.variance)
         return data, typical
@@ -191,7 +193,7 @@ class LinearEstimator(LinearResults):
         if scores is None:
             return None
         data, values = fit.typical, seen.values
-        values = values if data is fit.data else without_outliers(values)
+        values = values if data is fit.data else without_outliers(values, terms)
         residuals = (
             values - data.centre - np.nan_to_num(terms - data.terms.centre) @ data.terms.slopes
         )
@@ -231,6 +233,11 @@ class LinearEstimator(LinearResults):
         known = Known(*(part[:SERIAL_ROWS] for part in self._known))
         first = replace(whole, draws=whole.draws.mean_draw(), known=known)
         return first.residuals(self._values[:SERIAL_ROWS])
+
+    @property
+    def _loose_bound(self) -> bool:
+        """A Gaussian guide loses about 0.2 nats on each loading that keeps its Cauchy prior."""
+        return self.loading_prior == "sparse"
 
     @property
     def _copies(self) -> Any:

@@ -12,6 +12,7 @@ from bayeslatent.data.design import Design, Known
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views
 from bayeslatent.estimators.base import PREDICTIVE_DRAWS, ProbabilisticEstimator
+from bayeslatent.estimators.checks import check_time_order
 from bayeslatent.posterior.designed import DesignedPredictive, delays
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear import predictive_of
@@ -126,7 +127,8 @@ class LinearResults(ProbabilisticEstimator):
     ) -> np.ndarray:
         """Each row's squared Mahalanobis distance for each observed cell: near 1 if it is typical.
 
-        Fit with `likelihood="student_t"`, or outliers will hide by stretching the covariance.
+        It is NaN for a row with no modelled cell. Fit with `likelihood="student_t"`, or outliers
+        will hide by stretching the covariance.
         """
         views = self._read_new(X, y)
         return self._given(views, covariates, groups).distances(views.values)
@@ -156,6 +158,8 @@ class LinearResults(ProbabilisticEstimator):
         return self._designed(self._thinning, None)
 
     def _given(self, views: Views, covariates: Any, groups: Any) -> DesignedPredictive:
+        if self._design.ar_order or self._design.has_lags:
+            check_time_order(views)
         known = Known(self._design.covariates.encode(covariates, views), read_groups(groups, views))
         return self._designed(self._thinning, known)
 

@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import voigt_profile
 
 from bayeslatent.classical.solvers import varimax
 from bayeslatent.data.blocks import JITTER, Observations
 from bayeslatent.models.covariance import observed_grams
 from bayeslatent.models.linalg import diagonal, invert
-from bayeslatent.models.loadings import SPARSE_DOF, Relevant
+from bayeslatent.models.loadings import Relevant
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.starts import Estimate, Relevance
 from bayeslatent.models.structures import Structure
 
 _TOLERANCE = 3e-6  # nats a cell
+_NARROWER = (1, 0.2, 0.04)  # than the relevance that EM finds for a Cauchy prior
 
 
 class _Expected(NamedTuple):
@@ -44,14 +46,16 @@ def settle_relevance(
 
     The first `n_common` terms are fitted with it, and the others stay at their least squares.
     """
-    state = _State(start, structure, prior, data, n_common)
-    if start.relevance is None:
-        height = state.climb(max_iterations, sparse=False)
-        if structure.loadings != Relevant(sparse=True):
-            return state.estimate(), height
-        state.simplify()
-    height = state.climb(max_iterations, sparse=structure.loadings == Relevant(sparse=True))
-    return state.estimate(), height
+    sparse = structure.loadings == Relevant(sparse=True)
+    states = [_State(start, structure, prior, data, n_common)]
+    if sparse and start.relevance is None:
+        # Plain ARD finds the views' patterns best, but drops a factor that names few features.
+        states.append(_State(start, structure, prior, data, n_common))
+        states[0].climb(max_iterations, sparse=False)
+        for state in states:
+            state.simplify()
+    heights = [state.climb(max_iterations, sparse) for state in states]
+    return states[int(np.argmax(heights))].estimate(), max(heights)
 
 
 class _State:
@@ -89,16 +93,16 @@ class _State:
             self.expected = expected = self._expect()
             spread = self.relevance.T @ self.views
             if sparse:
-                square = self.mean[:k] ** 2 + self.variance[:k]
-                spread = (SPARSE_DOF * spread + square) / (SPARSE_DOF + 1)
+                # A Cauchy variable is a normal one, with this as the harmonic mean of its variance.
+                spread = (spread + self.mean[:k] ** 2 + self.variance[:k]) / 2
             self.prior_variance[:k] = spread
             previous, height = height, self._regress(expected)
             settled = abs(height - previous) < _TOLERANCE * self.data.n_observed.sum()
-            if settled and not self._drop_useless(expected):
+            if settled and not self._drop_useless(sparse):
                 break
             self._update_relevance()
             self._transform(expected.total, rotate=not sparse)
-        return height
+        return height + (self._gains(sparse) - self._gains(False)).sum() / 2
 
     def simplify(self) -> None:
         """Rotate toward few large loadings, among the components that ARD cannot tell apart."""
@@ -181,12 +185,28 @@ class _State:
             - np.log(self.relevance).sum()
         )
 
-    def _drop_useless(self, expected: _Expected) -> bool:
+    def _gains(self, sparse: bool) -> np.ndarray:
+        """Twice the log Bayes factor of each component's loadings against none, given the scores."""
+        mean, variance = self.mean[: self.k], self.variance[: self.k]
+        if not sparse:
+            return (mean**2 / variance + np.log(variance / self.prior_variance[: self.k])).sum(
+                axis=1
+            )
+        # The normals that stand in for a Cauchy prior would flatter noise, so integrate exactly.
+        error = np.sqrt(self.noise / diagonal(self.expected.by_feature.T).T[: self.k])
+        found, width = mean / variance * error, np.sqrt(self.relevance.T @ self.views) / error
+        factors = [np.log(voigt_profile(found, 1, width * share) + 1e-300) for share in _NARROWER]
+        return (
+            ((2 * np.array(factors) + found**2 + np.log(2 * np.pi)) @ self.views.T)
+            .max(axis=0)
+            .sum(axis=1)
+        )
+
+    def _drop_useless(self, sparse: bool) -> bool:
         """Switch off the components that cost more than they explain, which would fade slowly."""
-        k, variance = self.k, self.variance[: self.k]
-        gain = self.mean[:k] ** 2 / variance + np.log(variance / self.prior_variance[:k])
-        cost = np.diag(expected.total)[:k] - self.data.n_rows - expected.log_variances
-        useless = np.flatnonzero(self.on.any(axis=0) & (gain.sum(axis=1) < cost))
+        total, log_variances = self.expected.total, self.expected.log_variances
+        cost = np.diag(total)[: self.k] - self.data.n_rows - log_variances
+        useless = np.flatnonzero(self.on.any(axis=0) & (self._gains(sparse) < cost))
         self.mean[useless] = 0
         return bool(useless.size)
 

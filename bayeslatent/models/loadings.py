@@ -13,8 +13,6 @@ from bayeslatent.models.linalg import Array
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.settings import Prior
 
-SPARSE_DOF = 1.0  # of the Student-t on a single loading
-
 # What can be done to the components without changing the posterior.
 Symmetry = Literal["rotation", "signed permutation", "permutation"]
 
@@ -94,7 +92,7 @@ class Relevant:
         half_normal = dist.HalfNormal(jnp.full((len(sizes), k), prior.loading_scale))
         relevance = numpyro.sample("relevance", half_normal.to_event(2))
         scale = prior.loading_unit[:, None] * by_feature(relevance, sizes)
-        single = dist.StudentT(SPARSE_DOF, 0.0, scale) if self.sparse else dist.Normal(0.0, scale)
+        single = (dist.Cauchy if self.sparse else dist.Normal)(0.0, scale)
         return numpyro.sample("loadings", single.to_event(2))
 
     def describe(self, prior: Prior) -> str:

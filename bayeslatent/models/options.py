@@ -30,7 +30,7 @@ _CONFLICTS = {
     ("nonnegative", "varimax"): "a rotation would make loadings negative. Drop one",
     ("soft", "nonnegative"): "the mismatch could make loadings negative. Use matched=True",
     ("soft", "flat"): "without its prior, the mismatch is free. Use matched=True or False",
-    ("lags", "ar"): "a shifted copy's past is another copy's present. Drop one",
+    ("lags", "ar"): "one copy's past is another's present. Whiten each view, as by np.diff",
     ("lags", "matched"): "shifted copies have no counterpart. Shift the view yourself",
 }
 

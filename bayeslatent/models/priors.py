@@ -14,6 +14,7 @@ from bayeslatent.models.linalg import Array
 from bayeslatent.settings import Prior
 
 LEAST_DOF = 2.0  # so that rows have a variance
+_FEW_CELLS = 5
 
 
 class ScaledPrior(NamedTuple):
@@ -45,7 +46,7 @@ def scale_prior(
     set. `n_terms` counts the terms where there is no data.
     """
     d = len(groups[0])
-    defaults = (0.0, 1.0) if data is None else (data.centre, np.sqrt(data.variance))
+    defaults = (0.0, 1.0) if data is None else (data.centre, np.sqrt(_noise_level(data)))
     location = _per_feature("location", prior.location, defaults[0], d)
     scale = _per_feature("scale", prior.scale, defaults[1], d)
     if prior.scale is not None and (scale <= 0).any():
@@ -65,6 +66,16 @@ def scale_prior(
     coefficient_sd = prior.coefficient_scale * spread / term_sd[:, None]
     widths = (float(getattr(prior, name)) for name in ScaledPrior._fields[5:])
     return ScaledPrior(location, scale, noise_unit, loading_unit, coefficient_sd, *widths)
+
+
+def _noise_level(data: Observations) -> np.ndarray:
+    """The variance that the terms leave. Where they use up nearly all cells, that says little."""
+    if not len(data.terms.sd):
+        return data.variance
+    free = np.maximum(data.n_observed - 1 - data.terms.n_fitted, 0)
+    borrowed = np.maximum(_FEW_CELLS - free, 0)
+    squares = data.n_observed * data.variance + borrowed * data.terms.total_variance
+    return squares / (free + borrowed)
 
 
 def _per_feature(name: str, given: Array, default: Array, n_features: int) -> np.ndarray:

@@ -66,7 +66,7 @@ def eigen_starts(
 
 
 def leaves_only_noise(estimate: Estimate, structure: Structure, data: Observations) -> bool:
-    """Whether each component is strong and nothing else is, so that no other start can do better."""
+    """Whether each component is strong and nothing else is, so that no start can do better."""
     (d, k), n = estimate.loadings.shape, data.n_observed.min()
     complete = all(block.patterns is None for block in data.blocks)
     if (

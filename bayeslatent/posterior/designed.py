@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from bayeslatent.classical.baselines import ridge_from_other_views
 from bayeslatent.data.design import Design, Known
+from bayeslatent.data.outliers import without_outliers
 from bayeslatent.data.series import shifted
 from bayeslatent.data.views import view_slices
 from bayeslatent.posterior.linear_predictive import LinearPredictive
@@ -14,6 +16,7 @@ from bayeslatent.posterior.predictive import Moments
 from bayeslatent.posterior.series import Smoother, ar_matrices
 
 _BURN_IN = 1000  # steps before a simulated series starts
+_LEAST_DONORS = 8  # training rows, for a regression
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,8 @@ class DesignedPredictive:
         found = self._given(values).cells(self._expanded(values))
         if self.design.has_lags:
             return self._best_copies(found)
-        for view in (view_slices(self.design.schema.sizes)[v] for v in self.regressed):
-            absent = np.isnan(values[:, view]).all(axis=1) & ~np.isnan(values).all(axis=1)
-            if absent.any():
-                table = np.vstack([self.training[0], values[absent]])
-                terms = np.vstack([self.training[1].covariates, self._known.covariates[absent]])
-                for ours, theirs in zip(
-                    found, ridge_from_other_views(table, terms, view), strict=True
-                ):
-                    ours[absent, view] = theirs[-absent.sum() :]
+        if self.regressed:
+            self._regress_absent_views(values, found)
         return found
 
     def from_scores(self, scores: np.ndarray, with_sd: bool) -> Moments:
@@ -115,6 +111,27 @@ class DesignedPredictive:
     def _smoother(self, values: np.ndarray) -> Smoother:
         spread = np.sqrt(np.nanvar(self.training[0], axis=0) + 1e-300)
         return Smoother(self.draws, self.design, self.centre, spread, values, self._known)
+
+    def _regress_absent_views(self, values: np.ndarray, found: Moments) -> None:
+        """Overwrite them in `found`, from a regression on just the views that each row has."""
+        (training, known), sizes = self.training, self.design.schema.sizes
+        if self.draws.dof is not None:
+            training = without_outliers(training, known.covariates)
+        had, present = (
+            np.column_stack([~np.isnan(own[:, view]).all(axis=1) for view in view_slices(sizes)])
+            for own in (training, values)
+        )
+        for pattern, v in product(np.unique(present, axis=0), self.regressed):
+            donors, view = had[:, pattern].all(axis=1) & had[:, v], view_slices(sizes)[v]
+            if pattern[v] or not pattern.any() or donors.sum() < _LEAST_DONORS:
+                continue
+            rows = (present == pattern).all(axis=1)
+            table = np.vstack([training[donors], values[rows]])
+            table = np.hstack([table[:, view], table[:, np.repeat(pattern, sizes)]])
+            terms = np.vstack([known.covariates[donors], self._known.covariates[rows]])
+            ridge = ridge_from_other_views(table, terms, slice(sizes[v]))
+            for ours, theirs in zip(found, ridge, strict=True):
+                ours[rows, view] = theirs[donors.sum() :]
 
     def _best_copies(self, found: Moments) -> Moments:
         """A cell stands in a row for each lag. Take it from the one that knows it best."""

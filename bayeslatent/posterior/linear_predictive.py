@@ -154,7 +154,8 @@ class LinearPredictive:
         for part in self._parts(values, most=1024):
             found = self._conditionals(values, part)
             totals[part.rows] = sum(given.distance.sum(axis=0) for _, given in found)
-        return totals / len(self) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
+        counts = (~np.isnan(values)).sum(axis=1)
+        return totals / len(self) / np.where(counts, counts, np.nan)
 
     def generate(self, draws: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """A new row from each of the given draws. The terms repeat if there are more rows."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.signal import lfilter
 
 from bayeslatent.classical.solvers import principal_axes
 
@@ -9,6 +10,9 @@ SERIAL_ROWS = 1000  # the first so many rows are measured
 
 # Two views that both have this much vary about a fifth more in their sample correlations.
 _STRONG = 0.3
+# With this sum of squared correlations over all lags, they vary twice as much.
+_LASTING = 0.5
+_MOST_LAGS = 50
 
 
 def serial_correlation(residuals: np.ndarray) -> tuple[float, bool]:
@@ -24,19 +28,23 @@ def serial_correlation(residuals: np.ndarray) -> tuple[float, bool]:
     rows /= np.where(rows.any(axis=0), rows.std(axis=0), 1)
     values, axes = principal_axes(rows, min(len(rows) // 20, rows.shape[1], 20))
     real = values > 1e-4 * values[0]
-    halves, found = np.array_split(rows @ (axes[:, real] / values[real]), 2), []
+    halves = np.array_split(rows @ (axes[:, real] / values[real]), 2)
+    sums = np.zeros(1 + min(len(rows) // 20, _MOST_LAGS))
     for search, measure in (halves, halves[::-1]):
-        lagged, gram = search[1:].T @ search[:-1], search.T @ search + 1e-6 * np.eye(real.sum())
+        # Against a fading mean of the earlier rows, which also shows a weak but slow drift.
+        lagged = search[1:].T @ lfilter([1], [1, -0.8], search[:-1], axis=0)
+        gram = search.T @ search + 1e-6 * np.eye(real.sum())
         series = measure @ eigh(lagged + lagged.T, gram)[1][:, -1]
-        found.append([series[1:] @ series[:-1], series @ series])
-    correlation = float(np.divide(*np.sum(found, axis=0)))
-    return correlation, correlation > max(_STRONG, 4 / np.sqrt(len(rows)))
+        sums += [series[lag:] @ series[: len(series) - lag] for lag in range(len(sums))]
+    correlations, chance = sums[1:] / sums[0], 4 / np.sqrt(len(rows))
+    lasting = correlations @ correlations > _LASTING + chance**2
+    return float(correlations[0]), bool(lasting or correlations[0] > max(_STRONG, chance))
 
 
 def serial_note(correlation: float) -> str:
     return (
         f"The residuals have serial correlation {correlation:.2f}, so views can look coupled when "
         "they are not, and no ranking is decisive. For a time series, use a linear model with "
-        "ar_order='auto'. For rows sorted by class or batch, pass that as covariates, or set "
-        "ar_order=0 to accept them."
+        "ar_order='auto' (with lags, whiten each view first). For rows sorted by class or batch, "
+        "pass that as covariates, or set ar_order=0 to accept them."
     )

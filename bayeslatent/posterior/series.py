@@ -10,6 +10,7 @@ from scipy.sparse.linalg import splu
 from bayeslatent.data.design import Design, Known
 from bayeslatent.data.series import shifted
 from bayeslatent.data.views import view_slices
+from bayeslatent.memory import require_memory
 from bayeslatent.posterior.linear_predictive import LinearPredictive
 
 
@@ -39,6 +40,8 @@ class Smoother:
         steps = np.array([shifted(places, step, groups)[-n:] for step in range(order + 1)], int)
         # Only the rows whose present or past has an unknown cell say anything about them.
         self.rows = np.flatnonzero(unknown.any(axis=1)[steps].any(axis=0))
+        request = f"Smoothing {len(self.rows):,} rows with gaps in {d:,} features"
+        require_memory(6 * len(self.rows) * (order + 1) * d * d, request, "Pass fewer at a time.")
         self._draws, self._unknown, self._n = draws, unknown, n
 
         self.mean_draw = mean = draws.mean_draw()

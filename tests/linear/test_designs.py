@@ -8,6 +8,7 @@ from scipy import stats
 import bayeslatent as bl
 from bayeslatent.data.covariates import Covariates
 from bayeslatent.data.design import Design, Known
+from bayeslatent.data.outliers import without_outliers
 from bayeslatent.data.views import read_views
 from bayeslatent.models.ar_order import choose_ar_order
 from bayeslatent.posterior.linear_predictive import LinearPredictive
@@ -224,3 +225,41 @@ def test_a_late_signal_is_found_with_its_delay():
     assert [view.shape for view in fit.sample(2)] == [(2, 4), (2, 3)]
     with pytest.raises(ValueError, match="different lags"):
         bl.compare({"lags": fit, "none": bl.PCCA(1, method="svi").fit(X, y)})
+
+
+def test_a_weak_but_lasting_drift_is_strong():
+    drift = bl.datasets.make_autocorrelated(n_samples=1000, coefficient=0.995).signal
+    noise = np.random.default_rng(0).normal(size=(1000, 16))
+    correlation, strong = serial_correlation(
+        noise + np.outer(drift / drift.std(), np.full(16, 0.13))
+    )
+    assert strong
+    assert correlation < 0.3
+
+
+def test_a_small_batch_is_not_taken_for_outliers():
+    generator, batch = np.random.default_rng(0), (np.arange(200) < 30)[:, None]
+    clean = generator.normal(size=(200, 8)) + 30 * batch
+    spoiled = np.where(np.arange(200)[:, None] % 25 == 0, 1e5, clean)
+    kept = without_outliers(spoiled, batch.astype(float))
+    assert np.isclose(kept, clean).mean() > 0.9
+    assert np.abs(kept - 30 * batch).max() < 5
+
+
+def test_rows_out_of_their_order_in_time_and_rows_lost_to_gaps(drifting):
+    (X, y), fit = drifting[0].views, drifting[1]
+    for call in fit.transform, bl.PCCA(ar_order=1).fit:
+        with pytest.raises(ValueError, match="order in time is unclear"):
+            call(X.iloc[::2], y)
+    with pytest.raises(ValueError, match=r"'channel_1' of view 'x' follows 1 complete row"):
+        bl.PCCA(ar_order=1).fit(X.assign(channel_1=X["channel_1"].iloc[::2]), y)
+    assert np.isnan(fit.outlier_scores(X, y)).tolist() == [True] + [False] * 1999
+
+
+@pytest.mark.slow
+def test_cross_validation_credits_the_past():
+    X = bl.datasets.make_autocorrelated(n_samples=400, view_sizes=(2, 2)).views[0]
+    model = bl.FactorAnalysis(0, ar_order=1, method="map")
+    with pytest.warns(UserWarning, match="of the observed cells follow"):
+        table = bl.cross_validate(model, X)
+    assert table.loc["model", "log_density"] > table.loc["ridge", "log_density"] + 1

@@ -8,6 +8,11 @@ from scipy.stats import ortho_group
 
 import bayeslatent as bl
 from bayeslatent.classical.solvers import varimax
+from bayeslatent.data.blocks import reduce_rows
+from bayeslatent.models.ard_start import settle_relevance
+from bayeslatent.models.options import choose_structure
+from bayeslatent.models.priors import scale_prior
+from bayeslatent.models.starts import eigen_starts
 from bayeslatent.posterior.alignment import matching
 from benchmarks import omics
 from benchmarks.workloads import workload_g
@@ -221,3 +226,15 @@ def test_the_dependency_score_is_refused_under_full_noise():
     fit = bl.PCCA(2).fit(*bl.datasets.make_views().views)
     with pytest.raises(ValueError, match="not identified"):
         fit.dependency_score()
+
+
+def test_the_sparse_start_keeps_a_factor_on_few_of_many_features():
+    generator = np.random.default_rng(1)
+    scores, rows = generator.normal(size=(100, 2)), generator.normal(size=(100, 1000))
+    rows += np.outer(scores[:, 0], generator.normal(size=1000))
+    rows[:, :10] += scores[:, 1:]
+    data, structure = reduce_rows(rows), choose_structure("diagonal", (1000,), 5, "sparse")
+    given = structure, scale_prior(bl.Prior(), structure.ties, data), data
+    estimate = settle_relevance(next(eigen_starts(*given)), *given, 0)[0]
+    assert estimate.relevance.on.sum() == 2
+    assert set(np.argsort(-np.abs(estimate.loadings[:, 1]))[:10]) == set(range(10))
