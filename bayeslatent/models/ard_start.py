@@ -186,7 +186,7 @@ class _State:
         )
 
     def _gains(self, sparse: bool) -> np.ndarray:
-        """Twice the log Bayes factor of each component's loadings against none, given the scores."""
+        """Twice the log Bayes factor for each component's loadings, given the scores."""
         mean, variance = self.mean[: self.k], self.variance[: self.k]
         if not sparse:
             return (mean**2 / variance + np.log(variance / self.prior_variance[: self.k])).sum(
