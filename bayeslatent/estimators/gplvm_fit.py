@@ -32,6 +32,7 @@ class Summit(NamedTuple):
     height: float
     converged: bool
     steps: int
+    trace: tuple[float, ...]  # the height after each round
 
 
 def with_nodes(
@@ -97,7 +98,7 @@ class Search:
             best, *rest = sorted(field, key=lambda ascent: -ascent.value)[: (len(field) + 1) // 2]
             # A start that draws level with the best has found the same place.
             field = [best, *(other for other in rest if other.value < best.value - 1)]
-        (ascent,), taken = field, 0
+        (ascent,), taken, earlier = field, 0, list[float]()
         if not np.isfinite(ascent.value):
             raise ValueError("The kernel or its gradient is not finite at the start of the fit.")
 
@@ -108,13 +109,15 @@ class Search:
             state, heights = _unflatten(ascent.point, self._shapes), ascent.heights
             if self._hasty and not may_hurry(self.objective, state):
                 self._compile(hasty=False)
+                earlier += heights[:-1]
                 taken, ascent = taken + ascent.steps, self._ascent(state)
                 continue
             steps = taken + ascent.steps
             level = len(heights) > rounds and heights[-1] < heights[-1 - rounds] + tolerance
             arrived = ascent.stalled or level
             if arrived or steps >= max_steps:
-                return Summit(settle_scale(state), ascent.value, bool(arrived), steps)
+                trace = (*earlier, *heights)
+                return Summit(settle_scale(state), ascent.value, bool(arrived), steps, trace)
             ascent.advance(min(ROUND, max_steps - steps))
 
     def _ascent(self, state: State) -> Ascent:

@@ -64,18 +64,19 @@ class Minibatches:
 
     def run(self, max_rounds: int) -> Summit:
         """Go from one stage to the next whenever a round gains little."""
-        stages, before = list(_STAGES), -np.inf
+        stages, before, trace = list(_STAGES), -np.inf, []
         passes = -(-_ROUND_ROWS // len(self._state.mean))
         seconds = passes * cost(self._objective, self._state) * (1 if self._hasty else 4)
         tolerance = np.clip(seconds, 1, 10) * _TOLERANCE
         for _ in range(max_rounds):
             height = sum(self._pass(*stages[0]) for _ in range(passes)) / passes
+            trace.append(height)
             gain, before = (height - before) / self._objective.data.n_cells, height
             if gain < tolerance:
                 stages, before = stages[1:], -np.inf
             if not stages or np.isnan(height):
                 break
-        return Summit(self._state, height, not stages, self._steps)
+        return Summit(self._state, height, not stages, self._steps, tuple(trace))
 
     def hyperparameter_slope(self, state: State) -> np.ndarray:
         """Of the collapsed bound, estimated from the same rows and sigma points in every call."""

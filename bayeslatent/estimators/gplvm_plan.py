@@ -152,7 +152,8 @@ class Plan:
             found = search.run([state._replace(mean=mean)], max_steps - summit.steps)
             if found.height <= summit.height:
                 break
-            summit = found._replace(steps=summit.steps + found.steps)
+            steps, trace = summit.steps + found.steps, summit.trace + found.trace
+            summit = found._replace(steps=steps, trace=trace)
         return summit
 
     def _climb(self, starts: Iterator[Start], rounds: int, bar: Any) -> tuple[Search, Summit]:
@@ -168,7 +169,7 @@ class Plan:
         cells = self.cells - (data.centre - objective.data.centre) / data.scale
         pilot = replace(self, objective=objective._replace(data=data), cells=cells[rows])
         starts = (start._replace(scores=start.scores[rows]) for start in starts)
-        search, (state, _, _, steps) = pilot._climb(starts, rounds, bar)
+        search, (state, _, _, steps, _) = pilot._climb(starts, rounds, bar)
 
         like = best_candidates(Mapping(search.objective, state), cells, state.mean)
         like[rows] = np.arange(len(rows))
@@ -196,6 +197,7 @@ class Plan:
             *elbo(self.objective, state, guide, self.generator),
             iterations=summit.steps,
             doubt="the guide makes the rows and the hyperparameters independent",
+            trace=summit.trace,
         )
         objective = with_nodes(self.objective, state, self.generator)
         mapping = Mapping(objective, state)
@@ -235,6 +237,7 @@ class Plan:
             method="nuts",
             converged=chains.converged,
             doubt="",
+            trace=(),
             r_hat=float(np.nanmax(chains.mixing.r_hat)),
             ess_bulk=float(np.nanmin(chains.mixing.ess_bulk)),
             divergences=int(chains.stats["diverging"].sum()),

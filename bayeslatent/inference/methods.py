@@ -116,6 +116,7 @@ def infer(
         iterations=len(trace),
         doubt=doubt,
         nuts_advised=bool(doubt and may_sample and target.cost * _NUTS_GRADIENTS < _NUTS_SECONDS),
+        trace=tuple(trace.tolist()),
     )
     if settings is None and report.nuts_advised:
         settings = NUTS()

@@ -1,6 +1,6 @@
 """What ran and how well, in the same form for every method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
 
 
@@ -21,6 +21,8 @@ class Report:
     ess_bulk: float = nan  # NUTS: the smallest
     divergences: int = 0
     fault: str = ""  # what went wrong after the draws were made
+    # SVI: the ELBO at each step, or a GP-LVM's objective after each round of steps
+    trace: tuple[float, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         verdict = "converged" if self.converged else "NOT CONVERGED"
