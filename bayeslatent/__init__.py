@@ -29,7 +29,7 @@ _HOMES = {
     "permutation_test": "permutation",
     "select": "selection",
 }
-_SUBPACKAGES = ("datasets", "inference", "kernels", "models")
+_SUBPACKAGES = ("datasets", "inference", "kernels", "models", "plots")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
