@@ -3,5 +3,6 @@
 from bayeslatent.inference.methods import Result, fit
 from bayeslatent.inference.report import Report
 from bayeslatent.inference.target import Chart
+from bayeslatent.posterior.alignment import align
 
-__all__ = ["Chart", "Report", "Result", "fit"]
+__all__ = ["Chart", "Report", "Result", "align", "fit"]

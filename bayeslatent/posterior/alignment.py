@@ -1,6 +1,7 @@
 """Putting every draw of the loadings on the same axes."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 
@@ -42,3 +43,43 @@ def matching(draws: np.ndarray, target: np.ndarray, signed: bool) -> np.ndarray:
         cells = linear_sum_assignment(gains, maximize=True)
         matrix[cells] = np.where(signed & (own[cells] < 0), -1, 1)
     return matrices
+
+
+def align(loadings: ArrayLike) -> np.ndarray:
+    """Rotate every draw of a loading matrix W onto common axes, leaving each W W' as it was.
+
+    Use it where rotating W changes neither the likelihood nor the prior, so that the mean of the
+    raw draws means nothing. Each draw is brought as near as it can be to the mean of the aligned
+    draws, whose columns are orthogonal, longest first, with cubes that sum to a positive number.
+    Features with large loadings count for more, so fit to standardised data if the units differ.
+
+    Parameters
+    ----------
+    loadings : (chain, draw, feature, component) array
+
+    Returns
+    -------
+    (chain, draw, feature, component) array
+        Intervals from these draws hold given the axes.
+
+    Examples
+    --------
+    >>> draws = [[[[0.0, 2.0], [1.0, 0.0]], [[-2.0, 0.0], [0.0, 1.0]]]]
+    >>> align(draws).mean(axis=(0, 1)).round(6) + 0
+    array([[2., 0.],
+           [0., 1.]])
+    """
+    draws = np.asarray(loadings, dtype=float)
+    if draws.ndim != 4 or 0 in draws.shape[:3] or draws.shape[3] > draws.shape[2]:
+        raise ValueError(
+            "loadings must be shaped (chain, draw, feature, component), with at least one draw and "
+            f"no more components than features, not {draws.shape}."
+        )
+    if not np.isfinite(draws).all():
+        raise ValueError("loadings has missing or infinite values.")
+    mean = draws[0, 0]
+    for _ in range(100):
+        previous, mean = mean, procrustes(draws, mean).mean(axis=(0, 1))
+        if np.linalg.norm(mean - previous) <= 1e-8 * np.linalg.norm(mean):
+            break
+    return procrustes(draws, mean @ principal_rotation(mean, mean))
