@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+NOTEBOOKS ?= notebooks/*.ipynb
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick lint bench
+.PHONY: demo test quick lint docs notebooks bench
 
 demo: $(VENV)/.runtime
 	$(BIN)/bayeslatent compare
@@ -18,6 +19,13 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+# The saved outputs are left as they are.
+notebooks: $(VENV)/.docs
+	$(BIN)/jupyter-execute $(NOTEBOOKS)
+
 # WORK="A G" reruns only those rows of docs/performance.md, and WORK=--small is a trial run.
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.peers $(WORK)
@@ -27,6 +35,6 @@ $(VENV)/.runtime: pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.runtime
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.runtime
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

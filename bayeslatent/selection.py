@@ -50,7 +50,7 @@ def select(
     grid : mapping from an argument's name to the values to try
     by : {"elbo", "cells", "views", "groups"}
         Any but "elbo" is what `cross_validate` hides. The table then has its figures, as columns
-        that start with "cv_", and the choice is the highest log density.
+        that start with `cv_`, and the choice is the highest log density.
 
     Examples
     --------

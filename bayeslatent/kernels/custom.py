@@ -11,7 +11,7 @@ from bayeslatent.kernels.base import Array, Elementary, plain
 
 @dataclass(frozen=True)
 class Custom(Elementary):
-    """variance * function(x / lengthscale, y / lengthscale, **parameters).
+    """`variance * function(x / lengthscale, y / lengthscale, **parameters)`.
 
     Parameters
     ----------
