@@ -1,29 +1,9 @@
-"""The command line."""
-
-import argparse
-import sys
-from collections.abc import Sequence
+"""What `bayeslatent compare` does without files."""
 
 import bayeslatent as bl
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="bayeslatent", description="Bayesian latent-variable models."
-    )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {bl.__version__}")
-    commands = parser.add_subparsers(required=True, metavar="command")
-    about = "rank the four noise structures on a built-in example"
-    commands.add_parser("compare", help=about, description=about).set_defaults(run=_compare)
-    try:
-        parser.parse_args(arguments).run()
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
-    return 0
-
-
-def _compare() -> None:
+def compare_example() -> None:
     print("Example: two views of 10 and 8 features in 300 rows, simulated with 2 shared factors")
     print("and diagonal noise. Fitting probabilistic CCA with each noise structure.", flush=True)
     X, y = bl.datasets.make_views("diagonal").views

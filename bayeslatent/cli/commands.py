@@ -1,0 +1,160 @@
+"""One function for each command."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import bayeslatent as bl
+from bayeslatent.cli import in_options, words
+from bayeslatent.cli.model import choose_model
+from bayeslatent.cli.output import claim, write_table
+from bayeslatent.cli.study import (
+    Study,
+    check_named_columns,
+    find_column,
+    name_views,
+    read_study,
+    transposed_views,
+)
+from bayeslatent.cli.tables import TABLES, scores_table
+from bayeslatent.data.tables import listing
+
+FIT, REPORT = "fit.nc", "report.html"
+
+
+def fit(options: Namespace) -> None:
+    """Fit one model or, given a grid, choose among several."""
+    estimator, grid = choose_model(options)
+    tables = {name: make for name, (make, needs) in TABLES.items() if hasattr(estimator, needs)}
+    paths = claim(options, ["scores", *tables, *["comparison"] * bool(grid)], [FIT, REPORT])
+    study = read_study(name_views(options.files), options, options.covariates)
+    check_named_columns(study, [*options.id, *options.labels, *options.numbers])
+    colors = find_column(options.color, study.files, study.rows) if options.color else None
+    print(*study.notes, sep="\n", flush=True)
+
+    with _kept_warnings() as cautions:
+        if grid:
+            found = bl.select(estimator, study.views, grid=grid, **study.design)
+            best, ranking = found.best, words.Ranking.of(found)
+        else:
+            best, ranking = estimator.fit(study.views, **study.design), None
+    options.out.mkdir(parents=True, exist_ok=True)
+    best.save(paths[FIT])
+    write_table(scores_table(best, study), paths["scores"])
+    for name, make in tables.items():
+        write_table(make(best), paths[name])
+    if ranking:
+        write_table(ranking.table, paths["comparison"])
+    _report(paths, best, ranking, study, colors, cautions)
+
+
+compare = fit
+
+
+def transform(options: Namespace) -> None:
+    paths = claim(options, ["transformed"])
+    fitted, study = _fit_and_files(options)
+    options.out.mkdir(parents=True, exist_ok=True)
+    write_table(scores_table(fitted, study), paths["transformed"])
+    _announce(paths)
+
+
+def impute(options: Namespace) -> None:
+    """Each view with its gaps filled, among them the rows that only other views have."""
+    fitted, study = _fit_and_files(options)
+    paths = claim(options, [f"{v}_{part}" for v in study.views for part in ("imputed", "sd")])
+    views = {name: view.reindex(study.rows) for name, view in study.views.items()}
+    mean, sd = fitted.impute(views, **study.design, return_std=True)
+    files = dict(zip(views, study.files, strict=False))
+    turned = transposed_views({name: file.path for name, file in files.items()}, options)
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name, file in files.items():
+        others = file.labels.join(file.numbers.drop(columns=views[name].columns))
+        filled = mean[name].T if name in turned else mean[name].join(others)
+        write_table(filled, paths[f"{name}_imputed"])
+        write_table(sd[name].T if name in turned else sd[name], paths[f"{name}_sd"])
+    _announce(paths)
+
+
+def report(options: Namespace) -> None:
+    paths = claim(options, [], [REPORT])
+    fits = {file: _load(file) for file in options.files}
+    table = bl.compare(fits) if len(fits) > 1 else None
+    ranking = None if table is None else words.Ranking(table, table.index[0])
+    options.out.mkdir(parents=True, exist_ok=True)
+    _report(paths, fits[ranking.chosen if ranking else options.files[0]], ranking, None, None, [])
+
+
+def _report(
+    paths: dict[str, Path],
+    best: Any,
+    ranking: words.Ranking | None,
+    study: Study | None,
+    colors: pd.Series | None,
+    cautions: list[str],
+) -> None:
+    from bayeslatent.cli.page import render  # matplotlib is slow to import
+
+    findings = words.findings(best, ranking)
+    page = render(best, ranking, study, colors, findings, cautions)
+    paths[REPORT].write_text(page, encoding="utf-8")
+    if ranking:
+        print(f"\n{ranking.shown.to_string(float_format='{:.2f}'.format)}")
+    print("", *findings, sep="\n")
+    _announce(paths)
+
+
+def _announce(paths: dict[str, Path]) -> None:
+    folder = next(iter(paths.values())).parent
+    print(f"Wrote {', '.join(path.name for path in paths.values())} in {folder}.")
+
+
+def _load(path: str | Path) -> Any:
+    fitted = bl.load(path)
+    if not hasattr(fitted, "posterior_"):
+        raise ValueError(f"{path} holds a classical {type(fitted).__name__}. Use it from Python.")
+    return fitted
+
+
+def _fit_and_files(options: Namespace) -> tuple[Any, Study]:
+    """The saved fit, and the files read as its views, with its features and covariates."""
+    fitted, paths = _load(options.fit), name_views(options.files)
+    names = fitted.schema_.names
+    if not {*paths} <= {*names}:
+        if len(paths) != len(names) or {*paths} & {*names}:
+            raise ValueError(
+                f"The fit has the views {listing(names)}. Say which each file is, as in "
+                f"{names[0]}=FILE."
+            )
+        paths = dict(zip(names, paths.values(), strict=True))
+    features = {v: [column for view, column in fitted.schema_.pairs if view == v] for v in names}
+    covariates: tuple[str, ...] = ()
+    if coding := getattr(fitted, "covariates_", None):
+        covariates = coding.names
+        options.labels = [*options.labels, *compress(covariates, coding.levels)]
+        if fitted._known[1].any() and not options.groups:
+            raise ValueError("The fit's rows were in trials. Name their column with --groups.")
+    options.numbers = [*covariates, *(column for own in features.values() for column in own)]
+    study = read_study(paths, options, covariates, features)
+    print(*study.notes, sep="\n", flush=True)
+    return fitted, study
+
+
+@contextmanager
+def _kept_warnings() -> Iterator[list[str]]:
+    """Warnings are shown as they come, and kept for the report."""
+    kept, show = list[str](), warnings.showwarning
+
+    def keep(message: Warning | str, *details: Any) -> None:
+        kept.append(in_options(message))
+        show(message, *details)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield kept

@@ -1,0 +1,96 @@
+"""Where the table lies among a file's rows."""
+
+import re
+from collections import Counter
+
+import pandas as pd
+
+from bayeslatent.cli.cells import Cells
+from bayeslatent.cli.numbers import NUMBER
+from bayeslatent.data.tables import listing
+
+ROW_NAMES = "row_names"  # what a first column without a name is called
+ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?ids?|id[\W_].*|row[\W_]?names?|index|name|barcode|gene|feature|probe"
+    r"|(sample|subject|patient|participant|specimen)s?[\W_]?(id|name|no|number)?)|.*[a-z]I[Dd]"
+)
+_UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1")  # as R, pandas and readr write it back
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def find_table(cells: Cells, header: int | None) -> tuple[pd.DataFrame, list[int]]:
+    """The table as text, indexed by line number, and the lines above its header."""
+    if len(cells.rows) < 2:
+        raise ValueError("It holds no table: that needs a header and at least one row.")
+    lengths = Counter(map(len, reversed(cells.rows.values())))
+    length = lengths.most_common(1)[0][0]
+    width = max(_extent(row) for row in cells.rows.values() if len(row) == length)
+    stated = cells.header or header
+    start = _header_line(cells.rows, width) if stated is None else stated
+    if start and start not in cells.rows:
+        raise ValueError(f"Line {start} is empty, so it is not the header. Correct --header.")
+    names = cells.rows[start] if start else [f"V{j + 1}" for j in range(width)]
+    names = [""] * (len(names) == width - 1) + names
+    body = {line: row for line, row in cells.rows.items() if line > start}
+    if not body:
+        raise ValueError(f"It has no rows under the header in line {start}.")
+    for line, row in ({start: names} | body).items():
+        if len(row) < width or _extent(row) > width:
+            raise ValueError(
+                f"Line {line}, which starts with {row[0][:40]!r}, has {len(row)} cell(s), and most "
+                f"lines have {length}. Mend or remove it, or set --delimiter or --header."
+            )
+    rows = [row[:width] for row in body.values()]
+    table = pd.DataFrame(rows, list(body), names[:width], dtype=object)
+    table = table.loc[:, (table.columns != "") | (table.to_numpy() != "").any(axis=0)]
+    if stated is None:
+        _check_is_header(list(table.columns), start)
+    if _SUMMARY.fullmatch(last := table.iat[-1, 0]):
+        raise ValueError(f"Line {table.index[-1]} is a {last!r} row, not a sample. Remove it.")
+    return table.set_axis(_names(table), axis=1), [line for line in cells.rows if line < start]
+
+
+def as_typed(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
+    return re.sub(r"^'(?=[=+\-@])", "", text)
+
+
+def _extent(row: list[str]) -> int:
+    return next((j for j in range(len(row), 0, -1) if row[j - 1]), 0)
+
+
+def _header_line(rows: dict[int, list[str]], width: int) -> int:
+    """The first line that spans the table. R's header is one cell short, and so may a title be."""
+    lines = list(rows)
+    for position, line in enumerate(lines[:-1]):
+        if _extent(rows[line]) >= width and sum(map(bool, rows[line])) >= min(2, width - 1):
+            return line
+        if _extent(rows[line]) == width - 1:
+            following, *rest = (rows[own] for own in lines[position + 1 :])
+            recurs = any(a == b != "" for row in rest for a, b in zip(following, row, strict=False))
+            if recurs or any(map(NUMBER.fullmatch, following)):
+                return line
+    return lines[0]
+
+
+def _check_is_header(names: list[str], line: int) -> None:
+    """Columns may be named by numbers, such as wavelengths, but so may a header be lacking."""
+    numbers = [name for name in names if NUMBER.fullmatch(name)]
+    counted = any(numbers == [str(j + first) for j in range(len(numbers))] for first in (0, 1))
+    cornered = _UNNAMED.fullmatch(names[0]) or ID_NAME.fullmatch(names[0])
+    mostly = numbers and 2 * len(numbers) >= len(names) - 1
+    if mostly and not cornered and not (counted and len(numbers) > 2):
+        raise ValueError(
+            f"Line {line} should name the columns, but it holds numbers ({listing(numbers, 3)}). "
+            f"Pass --header {line} if they are names, or --header 0 if there is no header."
+        )
+
+
+def _names(table: pd.DataFrame) -> list[str]:
+    first, *others = map(as_typed, table.columns)
+    names = [ROW_NAMES if _UNNAMED.fullmatch(first) else first, *others]
+    if "" in names:
+        raise ValueError(f"The column after {names[names.index('') - 1]!r} has no name. Name it.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
+    return names

@@ -1,0 +1,95 @@
+"""The report: one HTML file that loads nothing else."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import jinja2
+import matplotlib
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from bayeslatent import plots
+from bayeslatent.cli import words
+from bayeslatent.cli.study import Study
+from bayeslatent.posterior.summary import intervals
+
+MOST_LOADINGS = 4  # components whose loadings are drawn
+
+
+def render(
+    fit: Any,
+    ranking: words.Ranking | None,
+    study: Study | None,
+    colors: pd.Series | None,
+    findings: list[str],
+    cautions: list[str],
+) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    return templates.get_template("report.html").render(
+        title=words.model_name(fit),
+        views=fit.schema_.names,
+        converged=fit.converged_,
+        findings=findings,
+        cautions=cautions,
+        notes=study.notes if study else [],
+        ranking=ranking and _html(ranking.shown),
+        comparison=ranking and _picture(partial(plots.comparison, ranking.table)),
+        correlations=_correlations(fit),
+        figures=[(about, _picture(draw)) for about, draw in _figures(fit, study, colors)],
+        methods=words.methods(fit, ranking),
+    )
+
+
+def _figures(fit: Any, study: Study | None, colors: pd.Series | None) -> Iterator[tuple[str, Any]]:
+    """The caption and the drawing of each picture that this fit has."""
+    if study and fit.n_components_:
+        yield (
+            "Scores: where each row lies on the leading components, with its uncertainty.",
+            partial(plots.scores, fit, study.views, labels=colors, **study.design),
+        )
+    if ("relevance" in fit.posterior_ and fit.n_components_) or not hasattr(fit, "noise"):
+        yield "Relevance: a component near zero is switched off.", partial(plots.relevance, fit)
+    if hasattr(fit, "noise") and fit.n_components_:
+        yield (
+            "The share of each view's variance that each component accounts for.",
+            partial(plots.variance_explained, fit),
+        )
+        for k in range(min(fit.n_components_, MOST_LOADINGS)):
+            yield (
+                f"Loadings: how far each feature moves with component {k}, in its own units.",
+                partial(plots.loadings, fit, k),
+            )
+    if "noise_covariance" in fit.posterior_:
+        yield (
+            "The noise covariance: what the components leave within each view.",
+            partial(plots.noise_covariance, fit),
+        )
+    if fit.method_ == "nuts" or fit.report_.trace:
+        yield "Convergence: the trace should end level.", partial(plots.convergence, fit)
+
+
+def _picture(draw: Any) -> str:
+    """As an SVG address. Its text is left to the browser, which has fonts for any script."""
+    matplotlib.use("svg")
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, svg = draw().get_figure(root=True), io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    plt.close(figure)
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _correlations(fit: Any) -> str:
+    if "canonical_correlation" not in fit.posterior_ or not fit.n_components_:
+        return ""
+    draws = fit.posterior_["canonical_correlation"].values
+    pairs = pd.Index([f"pair {k}" for k in range(draws.shape[-1])])
+    return _html(intervals(draws.reshape(-1, len(pairs)), 0.9, pairs).dropna(axis=1), digits=3)
+
+
+def _html(table: pd.DataFrame, digits: int = 2) -> str:
+    return table.to_html(border=0, escape=True, float_format=f"{{:,.{digits}f}}".format)

@@ -1,0 +1,182 @@
+"""The files of one command as matched views, with what else is known of their rows."""
+
+import re
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayeslatent.cli.columns import Columns, read_columns
+from bayeslatent.cli.layout import ROW_NAMES
+from bayeslatent.data.tables import listing
+
+
+@dataclass(frozen=True)
+class Study:
+    """`views` each have their file's rows, and `rows` are those of all of them."""
+
+    views: dict[str, pd.DataFrame]
+    rows: pd.Index
+    files: list[Columns]  # the views', then the table of samples if there is one
+    design: dict[str, Any]  # the estimators' `covariates` and `groups`
+    notes: list[str]  # how the files were read, for the user to check
+
+
+def name_views(files: Sequence[str]) -> dict[str, Path]:
+    """Each file under its name: NAME of NAME=FILE, or else its own without the suffix."""
+    paths: dict[str, Path] = {}
+    for file in files:
+        named = None if Path(file).exists() else re.fullmatch(r"([^=/\\]+)=(.+)", file)
+        name, path = named.groups() if named else (Path(file).stem, file)
+        if name in paths:
+            raise ValueError(f"Two files are named {name!r}. Name each, as in first={path}.")
+        paths[name] = Path(path).expanduser()
+    return paths
+
+
+def transposed_views(paths: Mapping[str, Path], options: Namespace) -> list[str]:
+    known = {key: name for name, path in paths.items() for key in (name, path.stem, str(path))}
+    if unknown := [name for name in options.transposed or () if name not in known]:
+        raise ValueError(f"--transposed names {listing(unknown)}; the views are {listing(paths)}.")
+    return [] if options.transposed is None else [known[n] for n in options.transposed or paths]
+
+
+def read_study(
+    paths: Mapping[str, Path],
+    options: Namespace,
+    covariates: Sequence[str],
+    features: Mapping[str, Sequence[str]] | None = None,
+) -> Study:
+    """Read the views. `features` are each view's columns, where a saved fit has settled them."""
+    files, turned, match = [], transposed_views(paths, options), not options.by_position
+    for name, path in paths.items():
+        if name in turned:
+            files.append(_transpose(read_columns(path, options), match))
+        else:
+            wanted = None if features is None else {*features[name], *covariates}
+            files.append(read_columns(path, options, match=match, wanted=wanted))
+    views = {
+        name: file.numbers.drop(columns=covariates, errors="ignore")
+        for name, file in zip(paths, files, strict=True)
+    }
+    rows = files[0].numbers.index.append([view.index for view in views.values()]).unique()
+    rows = rows.rename(files[0].numbers.index.name)
+    notes = [_describe(*pair, file, rows) for pair, file in zip(views.items(), files, strict=True)]
+    if options.samples:
+        files.append(read_columns(options.samples, options, match=match, wanted=covariates))
+    for file, other in permutations(files, 2):
+        _check_rows_match(file, other, stated=ROW_NAMES in options.id)
+    design: dict[str, Any] = {}
+    if covariates:
+        design["covariates"] = {name: find_column(name, files, rows) for name in covariates}
+        kinds = (
+            f"{name!r} ({'a slope' if column.dtype.kind == 'f' else 'categories'})"
+            for name, column in design["covariates"].items()
+        )
+        notes.append(f"Covariates: {', '.join(kinds)}.")
+    if options.groups:
+        design["groups"] = find_column(options.groups, files, rows)
+    return Study(views, rows, files, design, notes)
+
+
+def check_named_columns(study: Study, names: Sequence[str]) -> None:
+    """A misspelt name must not leave its column among the features."""
+    known = {n for file in study.files for n in (file.id, *file.numbers, *file.labels)}
+    if unknown := [n for n in names if n not in known and n not in study.rows]:
+        raise ValueError(f"No file has a column {listing(unknown)}. Check the spelling.")
+
+
+def find_column(name: str, files: Sequence[Columns], rows: pd.Index) -> pd.Series:
+    """A value for each row, from whichever files have the column."""
+    parts = [table[name] for f in files for table in (f.numbers, f.labels) if name in table]
+    if not parts:
+        raise ValueError(f"No file has a column {name!r}. Add a table with it as --samples FILE.")
+    values = pd.concat(parts).dropna()
+    first = values[~values.index.duplicated()]
+    if len(differing := values.index[values != first.reindex(values.index)]):
+        raise ValueError(
+            f"The files disagree on {name!r} in row {listing(differing)}. Correct it, or keep the "
+            "column in one file."
+        )
+    return first.reindex(rows)
+
+
+def _transpose(file: Columns, match: bool) -> Columns:
+    if file.id is None:
+        raise ValueError(f"{file.path}: No column names the features. Choose one with --id.")
+    numbers = file.numbers.T.rename_axis(index="sample")
+    if not match:
+        numbers.index = pd.RangeIndex(1, len(numbers) + 1, name="row")
+    # Its text columns describe features, so they have no rows.
+    labels = pd.DataFrame(columns=file.labels.columns, index=numbers.index)
+    return replace(file, numbers=numbers, labels=labels, id=file.id if match else None)
+
+
+def _describe(name: str, view: pd.DataFrame, file: Columns, rows: pd.Index) -> str:
+    if view.columns.empty:
+        raise ValueError(
+            f"{file.path}: No column holds numbers to use as features; it has "
+            f"{listing([*file.labels, *file.numbers] or [file.id])}. Check --delimiter."
+        )
+    key = "the header" if view.columns.name else repr(file.id)
+    parts = [
+        f"View {name!r} from {file.path.name}: {len(view):,} rows",
+        f"identified by {key}." if file.id else "taken in order.",
+        f"{view.shape[1]:,} features: {listing(view.columns, 12)}.",
+    ]
+    if len(file.labels.columns):
+        parts.append(f"Labels, not used as features: {listing(file.labels.columns, 50)}.")
+    if gaps := view.isna().to_numpy().sum():
+        parts.append(f"Missing cells: {gaps:,}.")
+    if len(absent := rows.difference(view.index, sort=False)):
+        parts.append(f"It lacks {len(absent):,} of the {len(rows):,} rows: {listing(absent)}.")
+    if file.skipped:
+        parts.append(f"Skipped {len(file.skipped)} line(s) above the header.")
+    return " ".join(parts)
+
+
+def _check_rows_match(file: Columns, other: Columns, *, stated: bool) -> None:
+    own, others, both = file.numbers.index, other.numbers.index, f"{file.path} and {other.path}"
+    cure = "Name the ID columns with --id, or pass --by-position if the rows are in one order."
+    if file.id is None and other.id is None and len(own) != len(others):
+        raise ValueError(
+            f"{both} have {len(own):,} and {len(others):,} rows, and no IDs to match them by. Add "
+            "an ID column, or pass --transposed if features are rows."
+        )
+    if file.id is None or other.id is None:
+        if file.id:
+            raise ValueError(f"{file.path} has the IDs {file.id!r}, {other.path} has none. {cure}")
+        return
+    alone, others_alone = own.difference(others), others.difference(own)
+    spellings = {_plain(name): name for name in others_alone}
+    if alike := [name for name in alone if _plain(name) in spellings]:
+        raise ValueError(
+            f"{both} seem to spell IDs differently, as in {alike[0]!r} and "
+            f"{spellings[_plain(alike[0])]!r}. Spell them alike."
+        )
+    if len(alone) == len(own) and (shared := own.intersection(other.numbers.columns)).size:
+        raise ValueError(
+            f"The rows of {file.path} are the columns of {other.path} ({listing(shared, 3)}). Name "
+            "the view whose features are rows with --transposed."
+        )
+    if len(alone) == len(own):
+        raise ValueError(
+            f"{both} share no IDs: {listing(own, 2)} against {listing(others, 2)}. {cure} If "
+            "features are rows, pass --transposed."
+        )
+    counted = own.name == ROW_NAMES and all(map(str.isdigit, own))
+    if counted and not stated and len(alone) + len(others_alone):
+        raise ValueError(
+            f"{both} have different rows, and those of {file.path} are only numbered. Pass --id "
+            f"{ROW_NAMES} if the numbers identify samples. {cure}"
+        )
+
+
+def _plain(name: str) -> str:
+    """An ID without what R and spreadsheets change: case, marks, an X and zeros before digits."""
+    plain = re.sub(r"[\W_]+", ".", name.lower().removesuffix(".0"))
+    return re.sub(r"^x?0*(?=\d)", "", plain)
