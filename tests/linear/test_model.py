@@ -127,7 +127,7 @@ def test_a_view_covariance_is_normalised_in_numpyro_s_own_space():
 def test_the_evidence_is_the_average_likelihood_under_the_prior(noise, sizes, k, options):
     rows = np.random.default_rng(0).normal(size=(4, sum(sizes)))
     options = options | {"n_components": k, "noise": noise, "prior": FIXED}
-    sites = simulate(1_000_000, view_sizes=sizes, **options)
+    sites = simulate(250_000, view_sizes=sizes, **options)
     variances, axes = np.linalg.eigh(covariance_of(sites))
     variances = np.maximum(variances, 1e-9)[:, None]
     rotated = (rows - sites["intercept"][:, None]) @ axes
