@@ -63,14 +63,18 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _label_scores(self, scores: np.ndarray, views: Views) -> Any:
         """Under `set_output`, with the matched rows' labels; scikit-learn would use X's."""
-        own = getattr(self, "_sklearn_output_config", {})
-        library = own.get("transform", get_config()["transform_output"])
+        library = self._output_library
         if library == "default":
             return scores
         columns = list(self.get_feature_names_out())
         if library == "pandas":
             return pd.DataFrame(scores, index=views.index, columns=columns)
         return nw.from_numpy(scores, columns, backend=library).to_native()
+
+    @property
+    def _output_library(self) -> Any:
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"])
 
     @property
     def _n_features_out(self) -> int:

@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.tables import listing
-from bayeslatent.data.views import fingerprint
 from bayeslatent.estimators.base import ProbabilisticEstimator
 from bayeslatent.posterior.summary import headed
 
@@ -128,14 +127,19 @@ def _check_comparable(fits: Any) -> None:
         )
     (first, reference), *others = fits.items()
     for name, fit in others:
-        same = np.array_equal(fit._values, reference._values, equal_nan=True)
+        same = not fit._unkept and np.array_equal(fit._values, reference._values, equal_nan=True)
         if fit._copies != reference._copies:
             raise ValueError(
                 f"{name!r} and {first!r} have different lags. Each shifted copy counts as data, so "
                 "their ELBOs cannot be compared. Offer all the lags to one fit, and read delays_."
             )
         in_order = any(getattr(own, "ar_order_", 0) for own in fits.values())
-        if not same and (in_order or fingerprint(fit._values) != fingerprint(reference._values)):
+        if in_order and (fit._unkept or reference._unkept):
+            raise ValueError(
+                "Beside a fit with ar_order, the others are scored on some of their rows, and a "
+                "fit to lazy views does not keep them. Fit all the models in memory."
+            )
+        if not same and (in_order or fit._fingerprint != reference._fingerprint):
             raise ValueError(
                 f"{name!r} and {first!r} were fitted to different data, and an ELBO is a density "
                 "of the data. Fit both to the same cells in the same units; standardize=True "

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from bayeslatent.comparison import TIE, compare
 from bayeslatent.estimators.base import ProbabilisticEstimator
+from bayeslatent.estimators.lazy_checks import refuse_lazy
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.runtime import in_threads
 from bayeslatent.settings import SVI, UnsuitableModelError, check_choice, method_settings
@@ -68,6 +69,10 @@ def select(
     method = estimator.get_params()["method"]
     settings = method_settings(method)
     ranking = {"method": settings if isinstance(settings, SVI) else "svi"}
+
+    if lazy := estimator._lazy(X, y):
+        refuse_lazy({f"by={by!r}": by != "elbo"})
+        X, y = lazy, None
 
     held_out: dict[str, pd.Series] = {}
 

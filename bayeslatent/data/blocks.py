@@ -75,6 +75,11 @@ def describe_patterns(observed: np.ndarray) -> Patterns:
     return Patterns(observed.astype(float), gaps, slots)
 
 
+def frequent_count(width: int) -> int:
+    """The number of rows from which a pattern is worth moments of its own."""
+    return min(width, 32) + 2
+
+
 def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The rows of each pattern that occurs at least `least` times, and all the other rows."""
     packed = np.ascontiguousarray(np.packbits(observed, axis=1))
@@ -139,36 +144,51 @@ def _incomplete(
             # Wide rows do not reduce, so the others are not padded to the commonest pattern.
             sets = (some for some in (groups[-1:], groups[:-1]) if some)
             return tuple(_moments(rows, design, some, observed) for some in sets)
-    groups, rest = group_rows(observed, least=min(rows.shape[1] + design.shape[1], 32) + 2)
+    groups, rest = group_rows(observed, frequent_count(rows.shape[1] + design.shape[1]))
     # Each further block costs compilation, so it has to take most of the rows off the other.
     if separate or len(rest) > len(rows) / 2:
         groups, rest = [], np.arange(len(rows))
     blocks = [_moments(rows, design, groups, observed)] if groups else []
     if len(rest):
-        size = padded_size(max(len(rest), 16))
-        values, weights = (_pad(part, size) for part in (rows[rest], _with_ones(design[rest])))
-        patterns = describe_patterns(_pad(observed[rest], size, True))
-        blocks.append(Block(values[:, None], weights[:, None], weights[:, 0], patterns))
+        blocks.append(row_block(rows[rest], design[rest], observed[rest]))
     return tuple(blocks)
+
+
+def row_block(
+    rows: np.ndarray, design: np.ndarray, observed: np.ndarray, size: int | None = None
+) -> Block:
+    """Each row as a group of its own, padded to `size` groups."""
+    size = size or padded_size(max(len(rows), 16))
+    values, weights = (_pad(part, size) for part in (rows, _with_ones(design)))
+    patterns = describe_patterns(_pad(observed, size, True))
+    return Block(values[:, None], weights[:, None], weights[:, 0], patterns)
 
 
 def _moments(
     rows: np.ndarray, design: np.ndarray, groups: Sequence[Any], observed: np.ndarray | None
 ) -> Block:
     """Each group's mean and a root of its scatter, with the terms as further columns."""
-    table, n_terms = np.hstack([design, rows]) if design.size else rows, design.shape[1]
-    parts, width = [table[group] for group in groups], table.shape[1]
-    count = np.array([len(part) for part in parts], dtype=float)
+    table, parts = np.hstack([design, rows]) if design.size else rows, []
+    for part in (table[group] for group in groups):
+        mean = np.ones(len(part)) @ part / len(part)
+        parts.append((len(part), mean, compact_root(part - mean)))
+    masks = None if observed is None else observed[[group[0] for group in groups]]
+    return moment_block(parts, design.shape[1], masks)
+
+
+def moment_block(
+    parts: Sequence[tuple[int, np.ndarray, np.ndarray]], n_terms: int, masks: np.ndarray | None
+) -> Block:
+    """From each group's count, mean and root, whose first columns are the terms."""
+    count, width = np.array([part[0] for part in parts], dtype=float), len(parts[0][1])
     depth = 1 + min(width, padded_size(max(64 if width < _WIDE else 16, int(count.max()))))
     reduced = np.zeros((len(parts), depth, 1 + width))
-    for own, part in zip(reduced, parts, strict=True):
-        mean = np.ones(len(part)) @ part / len(part)
-        root = compact_root(part - mean)
-        own[0], own[1 : 1 + len(root), 1:] = np.sqrt(len(part)) * np.append(1, mean), root
+    for own, (n_rows, mean, root) in zip(reduced, parts, strict=True):
+        own[0], own[1 : 1 + len(root), 1:] = np.sqrt(n_rows) * np.append(1, mean), root
     arrays = reduced[..., 1 + n_terms :].copy(), reduced[..., : 1 + n_terms].copy(), count
-    if observed is None or (masks := observed[[group[0] for group in groups]]).all():
+    if masks is None or masks.all():
         return Block(*arrays, None)
-    size = padded_size(len(groups))
+    size = padded_size(len(parts))
     values, weights, count = (_pad(array, size) for array in arrays)
     return Block(values, weights, count, describe_patterns(_pad(masks, size, True)))
 

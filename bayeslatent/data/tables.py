@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
+from bayeslatent.data.sources import refuse_large_dask
+
 
 @dataclass(frozen=True)
 class Table:
@@ -86,6 +88,7 @@ def is_mudata(source: Any) -> bool:
 
 def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
     """Read an array, list, series, data frame or AnnData; masked and null cells become NaN."""
+    refuse_large_dask(source.X if is_anndata(source) else source, view)
     if hasattr(source, "collect"):
         raise ValueError(f"View {view!r} is a lazy table. Call its collect() first.")
     if is_mudata(source):

@@ -14,6 +14,10 @@ class Terms(NamedTuple):
     total_variance: np.ndarray  # (feature,): before the regression
     n_fitted: np.ndarray  # (feature,): how many slopes it has
 
+    @classmethod
+    def none(cls, variance: np.ndarray) -> "Terms":
+        return cls(np.zeros(0), np.ones(0), np.zeros((0, len(variance))), variance, 0 * variance)
+
 
 def term_mask(n_terms: int, view_sizes: tuple[int, ...], own_terms: tuple[int, ...]) -> np.ndarray:
     """Which (term, feature) pairs have a coefficient. The views' own terms come last, in order."""
@@ -37,7 +41,7 @@ def least_squares(
     d, t = rows.shape[1], design.shape[1]
     fitted = np.zeros((1 + t, d))
     if t == 0:
-        return design, fitted[0], Terms(np.zeros(0), np.ones(0), fitted[1:], variance, np.zeros(d))
+        return design, fitted[0], Terms.none(variance)
     known = np.maximum((~np.isnan(design)).sum(axis=0), 1)
     centre = np.nansum(design, axis=0) / known
     design = np.nan_to_num(design - centre)

@@ -166,24 +166,37 @@ def locate(views: Views, labels: pd.Index | None, length: int, subject: str) -> 
 
 def fingerprint(values: np.ndarray) -> str:
     """A hash of the observed cells that the order of rows, columns and views does not change."""
+    return finish_hash(hash_sums(values))
+
+
+def hash_sums(values: np.ndarray) -> np.ndarray:
+    """A hash of the rows, then one of each column. Those of two sets of rows add up."""
     observed = ~np.isnan(values)
     bits = np.where(observed, values + 0.0, 0.0).view(np.uint64)
     cells = pd.util.hash_array(bits.ravel() + np.uint64(1)).reshape(values.shape) * observed
-    rows, columns = np.sort(cells.sum(axis=1)[observed.any(axis=1)]), np.sort(cells.sum(axis=0))
-    return hashlib.sha256(rows.tobytes() + columns.tobytes()).hexdigest()
+    rows = pd.util.hash_array(cells.sum(axis=1)[observed.any(axis=1)])
+    return np.append(rows.sum(), cells.sum(axis=0))
 
 
-def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
+def finish_hash(sums: np.ndarray) -> str:
+    return hashlib.sha256(sums[:1].tobytes() + np.sort(sums[1:]).tobytes()).hexdigest()
+
+
+def named_sources(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    """The views that were given, as they are. `names` are those of a pair."""
     if is_mapping(X):
         if y is not None:
             raise ValueError("X is a mapping of views, so put y in it under a name of its own.")
         sources = {str(name): source for name, source in (X.mod if is_mudata(X) else X).items()}
     else:
         sources = dict(zip(names, (X, y), strict=False))
+    return {name: source for name, source in sources.items() if source is not None}
+
+
+def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
     tables = {
         name: read_table(source, name, allow_vector=source is not X)
-        for name, source in sources.items()
-        if source is not None
+        for name, source in named_sources(X, y, names).items()
     }
     if not tables:
         raise ValueError("No data was given: pass at least one view.")
@@ -278,6 +291,12 @@ def _match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np
                 "labels, and the other views list their rows differently. Label every view."
             )
     lengths = {name: len(table.values) for name, table in tables.items()}
+    check_lengths(lengths)
+    return index, {name: np.arange(length) for name, length in lengths.items()}
+
+
+def check_lengths(lengths: dict[str, int]) -> None:
+    """Of views whose rows are matched by position."""
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
         raise ValueError(
@@ -285,7 +304,6 @@ def _match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np
             "observations, so transpose a table that has them in columns. To match rows by label, "
             "give each view as a DataFrame indexed by sample name."
         )
-    return index, {name: np.arange(length) for name, length in lengths.items()}
 
 
 def _comparable(labelled: dict[str, pd.Index]) -> dict[str, pd.Index]:

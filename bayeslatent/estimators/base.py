@@ -14,8 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.base import ViewEstimator
 from bayeslatent.blas import serial_blas
+from bayeslatent.data.chunks import Chunks
+from bayeslatent.data.lazy import LazyData, LazyViews
 from bayeslatent.data.tables import listing
-from bayeslatent.data.views import Views, is_mapping, read_views
+from bayeslatent.data.views import Views, fingerprint, finish_hash, is_mapping, read_views
+from bayeslatent.estimators.by_chunks import by_chunks
+from bayeslatent.estimators.lazy_checks import IN_MEMORY
 from bayeslatent.inference.methods import Draws, Result
 from bayeslatent.posterior import export
 from bayeslatent.posterior.labelled import SAMPLE, labelled
@@ -36,6 +40,8 @@ class ProbabilisticEstimator(ViewEstimator):
     _dimensions: Mapping[str, tuple[str, ...]]
     _left_out_of_summary: tuple[str, ...] = ()
     _takes_design = False  # whether `_infer` takes covariates and groups
+    # After a fit to lazy views, which keeps no rows: their number, their fingerprint and `_serial`.
+    _unkept: tuple[int, str, tuple[float, str]] | None = None
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
         raise NotImplementedError
@@ -52,11 +58,23 @@ class ProbabilisticEstimator(ViewEstimator):
         """What the fit leaves of the first rows, with NaN for a cell that it did not model."""
         raise NotImplementedError
 
+    def _check_lazy_fit(self, template: Views, covariates: Any, groups: Any) -> None:
+        """Refuse, before any row is read, what cannot be fitted to lazy views."""
+        self._check_lazy_rows(covariates, groups)
+
+    def _check_lazy_rows(self, covariates: Any, groups: Any) -> None:
+        """Refuse new lazy rows, unless each piece of them can be treated alone."""
+        raise ValueError(
+            f"{type(self).__name__} does not take Dask collections or large memory maps. Use "
+            f"PCCA, PPCA or FactorAnalysis, or {IN_MEMORY}"
+        )
+
     def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Fit to one table, to two views X and y, or to a mapping of named views.
 
         Rows are observations and NaN is a missing cell. Views with row labels are matched by
-        them, and a row that one of them lacks is a missing view.
+        them, and a row that one of them lacks is a missing view. The linear models also read
+        Dask collections and large memory maps in chunks, and match their rows by position.
 
         Parameters
         ----------
@@ -66,20 +84,26 @@ class ProbabilisticEstimator(ViewEstimator):
         groups : vector, optional
             Each row's trial or recording. `ar_order` and `lags` do not cross their borders.
         """
-        views = read_views(X, y if self._several_views else None)
         check_count("n_components", self.n_components, 0)
         if self.standardize not in (True, False):
             raise ValueError(f"standardize must be True or False, not {self.standardize!r}.")
+        if lazy := self._lazy(X, y):
+            self._check_lazy_fit(lazy.template, covariates, groups)
+        views = lazy.read() if lazy else read_views(X, y if self._several_views else None)
         with serial_blas():
             design = {"covariates": covariates, "groups": groups} if self._takes_design else {}
             result = self._infer(views, _generator(self.random_state), **design)
         self._remember(views)
         self.n_components_, self._named_views = int(self.n_components), is_mapping(X)
+        self._named_views |= bool(lazy and lazy.chunks.named)
         tables = views.tables.items()
         self._vector_views = tuple(name for name, t in tables if t.is_vector)
         self._values, self._rows = views.values, export.row_labels(views.index)
         self.posterior_ = self._label_draws(result.draws)
         self._stats = labelled(result.stats, dict.fromkeys(result.stats, ()), views.schema)
+        self._unkept = None
+        if isinstance(views, LazyViews):
+            self._forget_rows(views)
         self._description, report = self._describe() + _absences(views), result.report
         self.report_, self.method_, self.converged_ = report, report.method, report.converged
         self.elbo_, self.elbo_se_ = report.elbo, report.elbo_se
@@ -88,6 +112,21 @@ class ProbabilisticEstimator(ViewEstimator):
             warnings.warn(f"{self!r}: {report}", ConvergenceWarning, stacklevel=2)
         return self
 
+    def _lazy(self, X: Any, y: Any) -> LazyData | None:
+        if isinstance(X, LazyData):
+            return X
+        chunks = Chunks.of(X, y if self._several_views else None)
+        return None if chunks is None else LazyData(chunks)
+
+    def _forget_rows(self, views: LazyViews) -> None:
+        self._unkept = views.digest.n_rows, finish_hash(views.digest.hashes), self._serial()
+        self._values, self._data_hash = self._values[:0].copy(), f"cells:{self._fingerprint}"
+
+    @property
+    def _fingerprint(self) -> str:
+        return self._unkept[1] if self._unkept else fingerprint(self._values)
+
+    @by_chunks
     @serial_blas()
     def transform(
         self,
@@ -113,6 +152,7 @@ class ProbabilisticEstimator(ViewEstimator):
         return self.fit(X, y, **design).transform(X, **design)
 
     @available_if(lambda self: self._several_views)
+    @by_chunks
     @serial_blas()
     def predict(
         self,
@@ -150,6 +190,7 @@ class ProbabilisticEstimator(ViewEstimator):
             mean, sd = mean[:, 0], sd[:, 0]
         return (mean, sd) if return_std else mean
 
+    @by_chunks
     @serial_blas()
     def impute(
         self,
@@ -176,6 +217,7 @@ class ProbabilisticEstimator(ViewEstimator):
         mean, sd = self._given(views, covariates, groups).cells(views.values)
         return (as_given(mean), as_given(sd)) if return_std else as_given(mean)
 
+    @by_chunks
     @serial_blas()
     def score_samples(
         self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None
@@ -222,6 +264,8 @@ class ProbabilisticEstimator(ViewEstimator):
     def _serial(self) -> tuple[float, str]:
         """The serial correlation, and a note if it is strong and the user has not dealt with it."""
         check_is_fitted(self)
+        if self._unkept:
+            return self._unkept[2]
         correlation, strong = serial_correlation(self._residuals())
         unset = getattr(self, "ar_order", None) is None
         return correlation, serial_note(correlation) if strong and unset else ""
@@ -261,8 +305,7 @@ class ProbabilisticEstimator(ViewEstimator):
         return self._export().loo()
 
     def _groups(self) -> dict[str, Any]:
-        groups = {"posterior": self.posterior_, "observed_data": self._export().observed()}
-        return groups | ({"sample_stats": self._stats} if self._stats else {})
+        return self._export().groups()
 
     def _resolved(self) -> dict[str, Any]:
         sizes = {f"{axis}s": self.posterior_.sizes[axis] for axis in SAMPLE}

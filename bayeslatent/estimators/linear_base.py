@@ -9,6 +9,7 @@ import xarray as xr
 from bayeslatent.data.blocks import Observations, reduce_rows
 from bayeslatent.data.covariates import read_covariates
 from bayeslatent.data.design import Design, Known, read_lags
+from bayeslatent.data.lazy import LazyViews
 from bayeslatent.data.outliers import without_outliers
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.terms import term_mask
@@ -16,8 +17,10 @@ from bayeslatent.data.views import Views
 from bayeslatent.estimators import checks
 from bayeslatent.estimators.absent_views import better_by_ridge
 from bayeslatent.estimators.initial import initial_scores
+from bayeslatent.estimators.lazy_checks import check_streamed, refuse_lazy
 from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
 from bayeslatent.estimators.linear_results import LinearResults
+from bayeslatent.estimators.streamed import StreamedFit
 from bayeslatent.inference.methods import Draws, Result
 from bayeslatent.inference.runtime import in_threads
 from bayeslatent.memory import require_memory
@@ -104,16 +107,21 @@ class LinearEstimator(LinearResults):
             "Use noise='diagonal'." if options["noise"] == "full" else "Use method='map'.",
         )
         checks.check_time(views, seen, design)
+        streamed = views if isinstance(views, LazyViews) and not views.digest.exact else None
+        if streamed:
+            check_streamed(streamed, settings, options)
         data, typical = self._reduce(seen, terms, design, structure, prior)
         scaled = scale_prior(prior or Prior(), structure.ties, typical, self.standardize)
         density: Any = "likelihood" if prior is None else "mode"
-        fit = LinearFit(options, structure, scaled, data, typical, density, self.progress)
+        given = options, structure, scaled, data, typical, density, self.progress
+        fit = StreamedFit(*given, streamed) if streamed else LinearFit(*given)
         estimate, steps = fit.find_estimate(self._start(fit, views, seen, terms), settings)
 
         jobs: list[Any] = [
             lambda: fit.run(estimate, steps, settings, bool(self.rotation), generator)
         ]
-        if estimate.relevance is not None and len(views.tables) > 1 and seen.values is views.values:
+        plain_rows = seen.values is views.values and not isinstance(views, LazyViews)
+        if estimate.relevance is not None and len(views.tables) > 1 and plain_rows:
             rows = without_outliers(values, terms) if data is not typical else values
             jobs.append(lambda: better_by_ridge(fit, estimate, rows, known.covariates))
         result, *checked = in_threads(lambda job: job(), jobs)
@@ -122,6 +130,20 @@ class LinearEstimator(LinearResults):
         self._term_centre, self._fewest_rows = data.terms.centre, float(data.n_observed.min())
         self._unit = scaled.scale if self.standardize else np.ones(values.shape[1])
         return result._replace(draws=split_coefficients(result.draws, design))
+
+    def _check_lazy_fit(self, template: Views, covariates: Any, groups: Any) -> None:
+        prior = self._resolve()[1]
+        refuse_lazy(
+            {
+                "likelihood='student_t'": self.likelihood == "student_t",
+                "ar_order": self.ar_order,
+                "lags": self.lags is not None,
+                "covariates": covariates is not None,
+                "groups": groups is not None,
+                "an init other than 'auto'": self.init != "auto",
+            }
+        )
+        self._structure(self._read_design(template, None, None, prior or Prior())[0])
 
     def _resolve(self) -> tuple[Method | None, Prior | None]:
         """The method's settings, None for "auto", and the prior, None for a flat one."""
@@ -170,7 +192,11 @@ class LinearEstimator(LinearResults):
             structure.n_components,
             term_mask(terms.shape[1], seen.schema.sizes, design.own_terms),
         )
-        data = typical = reduce_rows(seen.values, terms, applies=applies)
+        if isinstance(seen, LazyViews):
+            data = typical = seen.digest.observations()
+            seen = replace(seen, values=seen.digest.outline())
+        else:
+            data = typical = reduce_rows(seen.values, terms, applies=applies)
         alone = np.arange(len(data.n_observed))
         checks.check_columns(seen, data, alone if self.standardize else structure.groups)
         checks.check_rows_for_components(data, k, applies)
@@ -268,9 +294,10 @@ class LinearEstimator(LinearResults):
         )
         parts += [f"autoregressive order {design.ar_order}"] * bool(design.ar_order)
         parts += ["shifted copies"] * design.has_lags
+        n_rows = self._unkept[0] if self._unkept else self._modelled().any(axis=1).sum()
         lines = [
             f"{type(self).__name__} with {', '.join(parts[:-1])} and {parts[-1]}, fitted to "
-            f"{self._modelled().any(axis=1).sum():,} rows.",
+            f"{n_rows:,} rows.",
             f"Prior: {words}.",
         ]
         if self.loading_prior != "normal" and self.n_components_:

@@ -9,10 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from bayeslatent.blas import serial_blas
 from bayeslatent.data.covariates import Covariates
 from bayeslatent.data.design import Design, Known
+from bayeslatent.data.lazy import LazyViews
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views
 from bayeslatent.estimators.base import PREDICTIVE_DRAWS, ProbabilisticEstimator
+from bayeslatent.estimators.by_chunks import by_chunks
 from bayeslatent.estimators.checks import check_time_order
+from bayeslatent.estimators.lazy_checks import refuse_lazy
 from bayeslatent.posterior.designed import DesignedPredictive, delays
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear import predictive_of
@@ -121,6 +124,7 @@ class LinearResults(ProbabilisticEstimator):
             )
         return self._variances().dependency_score(probability)
 
+    @by_chunks
     @serial_blas()
     def outlier_scores(
         self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None
@@ -132,6 +136,20 @@ class LinearResults(ProbabilisticEstimator):
         """
         views = self._read_new(X, y)
         return self._given(views, covariates, groups).distances(views.values)
+
+    def _check_lazy_rows(self, covariates: Any, groups: Any) -> None:
+        design = self._design
+        in_time = design.ar_order or design.has_lags or groups is not None
+        refuse_lazy(
+            {
+                "covariates": covariates is not None or design.covariates.names,
+                "ar_order, lags and groups": in_time,
+            }
+        )
+
+    def _forget_rows(self, views: LazyViews) -> None:
+        super()._forget_rows(views)
+        self._known = self._known[0][:0].copy(), self._known[1][:0].copy()
 
     def _mean(self, name: str, needs: str = "") -> np.ndarray:
         check_is_fitted(self)

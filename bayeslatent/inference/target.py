@@ -141,7 +141,10 @@ class Target:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The potential and its gradient at each row; infinity where either is not finite."""
         evaluate, weights = self._evaluate, np.array(_WEIGHTS[density])
-        values, gradients = self._in_batches(lambda *batch: evaluate(*batch, weights), points)
+        return self._finite(*self._in_batches(lambda *batch: evaluate(*batch, weights), points))
+
+    @staticmethod
+    def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(finite, values, np.inf), np.where(finite[:, None], gradients, 0.0)
 

@@ -34,23 +34,25 @@ class Export(NamedTuple):
     stats: xr.Dataset
     method: str
     predictive: Callable[[slice | np.ndarray], Predictive]
-    values: np.ndarray
+    values: np.ndarray  # without rows after a fit to lazy views
     modelled: Callable[[], np.ndarray]  # the cells that the likelihood covers
     schema: Schema
     rows: np.ndarray | None
 
-    def observed(self) -> xr.Dataset:
-        return self._label(self.values, ("row", "feature"), leading=())
+    def groups(self) -> dict[str, xr.Dataset]:
+        groups = {"posterior": self.posterior}
+        if len(self.values):
+            groups["observed_data"] = self._label(self.values, ("row", "feature"), leading=())
+        return groups | ({"sample_stats": self.stats} if self.stats else {})
 
     def tree(
         self, generator: np.random.Generator, log_likelihood: bool, replicates: bool, scores: bool
     ) -> xr.DataTree:
         shape = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
-        groups = {"posterior": self.posterior, "observed_data": self.observed()}
-        if self.stats:
-            groups["sample_stats"] = self.stats
+        if log_likelihood or replicates or scores:
+            self._require_rows("to_arviz with log_likelihood, predictive or scores")
         # Copies, so that working on the export cannot change the fit.
-        groups = {name: group.copy(deep=True) for name, group in groups.items()}
+        groups = {name: group.copy(deep=True) for name, group in self.groups().items()}
         if log_likelihood:
             groups["log_likelihood"] = self._log_likelihood(np.arange(prod(shape)).reshape(shape))
         if replicates:
@@ -72,6 +74,7 @@ class Export(NamedTuple):
     def loo(self) -> Any:
         from arviz_stats import loo, loo_approximate_posterior
 
+        self._require_rows("LOO")
         if self.method == "map":
             raise ValueError("LOO needs a posterior, and MAP gives a point. Fit by SVI or NUTS.")
         n_chains, n_draws = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
@@ -114,6 +117,13 @@ class Export(NamedTuple):
         self, array: np.ndarray, axes: tuple[str, ...], leading: tuple[str, ...] = SAMPLE
     ) -> xr.Dataset:
         return labelled({"x": array}, {"x": axes}, self.schema, self.rows, leading)
+
+    def _require_rows(self, request: str) -> None:
+        if not len(self.values):
+            raise ValueError(
+                f"{request} needs the training rows, and a fit to lazy views does not keep them. "
+                "Use score_samples or transform on the rows of interest, or compare by the ELBO."
+            )
 
     def _require(self, numbers_a_row: float, what: str) -> None:
         request = f"The {what} of {len(self.values):,} rows"

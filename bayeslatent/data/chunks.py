@@ -1,0 +1,204 @@
+"""Views that are read a few rows at a time, with their rows matched by position."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayeslatent.data.sources import is_dask, is_dask_array, is_dask_frame, is_lazy, whole_map
+from bayeslatent.data.tables import is_mudata, read_table
+from bayeslatent.data.views import check_lengths, is_mapping, named_sources
+
+T = TypeVar("T")
+Piece = tuple[Any, Any]  # some rows of every view, in memory, as the arguments X and y
+
+_PIECE_CELLS = 2**20
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """Views of which one at least is lazy. Without a Dask view, all rows are one chunk."""
+
+    sources: dict[str, Any]
+    named: bool  # whether they came as a mapping
+
+    @classmethod
+    def of(cls, X: Any, y: Any) -> "Chunks | None":
+        """None if all the views can be read as they are."""
+        if is_mudata(X):
+            return None
+        sources = named_sources(X, y, ("x", "y"))
+        if not any(map(is_lazy, sources.values())):
+            return None
+        return cls({name: _sliceable(own, name) for name, own in sources.items()}, is_mapping(X))
+
+    @property
+    def on_dask(self) -> bool:
+        return any(map(is_dask, self.sources.values()))
+
+    @property
+    def template(self) -> Piece:
+        """One row of zeros in the form of the views, for which nothing is read."""
+        return _piece({name: _zeros(own) for name, own in self.sources.items()}, self.named)
+
+    def pieces(self) -> Iterator[Piece]:
+        """Of views that are not on Dask."""
+        return _pieces(self.sources, self.named)
+
+    def tasks(self, function: Callable[[Iterator[Piece], int], Any]) -> list[Any]:
+        """A Dask task for each chunk, which calls `function(its pieces, its number)`."""
+        from dask import delayed
+
+        run = delayed(partial(_run, function, tuple(self.sources), self.named), pure=False)
+        return [run(number, *parts) for number, parts in enumerate(self._layout[0])]
+
+    def fold(self, function: Callable[[Iterator[Piece], int], T], merge: Callable[[T, T], T]) -> T:
+        """One pass. Results merge in a fixed order, so the scheduling cannot change the answer."""
+        if not self.on_dask:
+            return function(self.pieces(), 0)
+        from dask import delayed
+
+        level, join = self.tasks(function), delayed(partial(reduce, merge), pure=False)
+        while len(level) > 1:
+            starts = range(0, len(level), _FAN_IN)
+            level = [join(level[start : start + _FAN_IN]) for start in starts]
+        return level[0].compute()
+
+    @property
+    def lengths(self) -> list[float]:
+        """The rows of each Dask task, or NaN where they were not counted."""
+        return self._layout[1]
+
+    @cached_property
+    def _layout(self) -> tuple[list[tuple[Any, ...]], list[float]]:
+        """Each chunk's (task, rows of its result) for every view, and the chunks' lengths."""
+        lazy = {name: own for name, own in self.sources.items() if is_dask(own)}
+        parts = {name: _partitions(own) for name, own in lazy.items()}
+        first = next(iter(lazy.values()))
+        if len(lazy) == len(self.sources) and all(_cut_alike(first, own) for own in lazy.values()):
+            whole = ([(part, slice(None)) for part in own] for own in parts.values())
+            return list(zip(*whole, strict=True)), _known_lengths(first)
+
+        edges = {name: np.cumsum([0, *_count(own)]) for name, own in lazy.items()}
+        totals = {n: edges[n][-1] if n in lazy else len(own) for n, own in self.sources.items()}
+        check_lengths(totals)
+
+        def cut(name: str, start: int, stop: int) -> tuple[Any, slice]:
+            if name not in lazy:
+                return _as_task(_rows(self.sources[name], slice(start, stop))), slice(None)
+            at = np.searchsorted(edges[name][:-1], start, side="right") - 1
+            return parts[name][at], slice(start - edges[name][at], stop - edges[name][at])
+
+        # Cutting wherever any view is cut leaves each chunk within one partition of every view.
+        spans = list(pairwise(np.unique(np.concatenate(list(edges.values()))))) or [(0, 0)]
+        chunks = [tuple(cut(name, *span) for name in self.sources) for span in spans]
+        return chunks, [int(stop - start) for start, stop in spans]
+
+
+def _sliceable(source: Any, view: str) -> Any:
+    """In a form whose partitions, or slices, are runs of whole rows."""
+    if is_dask_frame(source):
+        # Optimising may merge partitions, so it has to come before they are counted.
+        return source.optimize()
+    if is_dask_array(source):
+        if source.npartitions == source.numblocks[0]:
+            return source
+        # Joining the columns must not make one chunk of everything.
+        return source.rechunk({1: -1} if np.isnan(source.shape[0]) else {0: "auto", 1: -1})
+    if isinstance(source, np.ndarray | pd.DataFrame | pd.Series):
+        return source
+    table = read_table(source, view, allow_vector=True)
+    if table.is_vector:
+        return table.values[:, 0]
+    labelled = table.columns is not None
+    return pd.DataFrame(table.values, table.index, table.columns) if labelled else table.values
+
+
+def _zeros(source: Any) -> Any:
+    if is_dask_frame(source) or isinstance(source, pd.DataFrame | pd.Series):
+        if source.ndim == 1:
+            return pd.Series([0.0], name=source.name)
+        return pd.DataFrame(0.0, index=range(1), columns=source.columns)
+    if np.isnan(source.shape[1:]).any():
+        raise ValueError("A Dask array has an unknown width. Call its compute_chunk_sizes().")
+    return np.zeros((1, *source.shape[1:]))
+
+
+def _piece(tables: dict[str, Any], named: bool) -> Piece:
+    return (tables, None) if named else (tables.get("x"), tables.get("y"))
+
+
+def _rows(table: Any, rows: slice) -> Any:
+    return table.iloc[rows] if isinstance(table, pd.DataFrame | pd.Series) else table[rows]
+
+
+def _run(function: Any, names: tuple[str, ...], named: bool, number: int, *parts: Any) -> Any:
+    tables = {name: _rows(*part) for name, part in zip(names, parts, strict=True)}
+    return function(_pieces(tables, named), number)
+
+
+def _pieces(tables: dict[str, Any], named: bool) -> Iterator[Piece]:
+    labelled = [(n, t.index) for n, t in tables.items() if isinstance(t, pd.DataFrame | pd.Series)]
+    for (name, own), (other, labels) in pairwise(labelled):
+        if not own.equals(labels):
+            raise ValueError(
+                f"The rows of lazy views are matched by position, but views {name!r} and "
+                f"{other!r} have different indexes. To match by label, join the frames, as in "
+                "both = a.join(b, how='outer'), and pass both[a.columns] and both[b.columns]. To "
+                "match by position, pass frame.values."
+            )
+    check_lengths({name: table.shape[0] for name, table in tables.items()})
+    shapes = [table.shape for table in tables.values()]
+    step = max(_PIECE_CELLS // sum(int(np.prod(shape[1:])) for shape in shapes), 256)
+    for start in range(0, shapes[0][0], step):
+        some = {name: _rows(table, slice(start, start + step)) for name, table in tables.items()}
+        plain = {n: np.asarray(t) if isinstance(t, np.memmap) else t for n, t in some.items()}
+        yield _piece(plain, named)
+
+
+def _partitions(source: Any) -> list[Any]:
+    # Unoptimised, views that are cut from one array share the tasks that make it.
+    parts = source.to_delayed(optimize_graph=False)
+    return parts if is_dask_frame(source) else list(parts.ravel())
+
+
+def _known_lengths(source: Any) -> list[float]:
+    return list(source.chunks[0]) if is_dask_array(source) else [np.nan] * source.npartitions
+
+
+def _cut_alike(first: Any, other: Any) -> bool:
+    frames = is_dask_frame(first) and is_dask_frame(other)
+    return other is first or (
+        frames and first.known_divisions and first.divisions == other.divisions
+    )
+
+
+def _count(source: Any) -> list[Any]:
+    """The rows of each partition, which takes a pass if Dask does not know them."""
+    from dask import compute, delayed
+
+    if not np.isnan(lengths := _known_lengths(source)).any():
+        return lengths
+    return list(compute(*map(delayed(len), _partitions(source))))
+
+
+def _as_task(rows: Any) -> Any:
+    """Workers open a memory map's file themselves, since sending its rows would copy them all."""
+    from dask import delayed
+
+    whole = whole_map(rows)
+    if whole is None or whole.mode == "c" or not os.path.isfile(whole.filename or ""):
+        return delayed(rows, traverse=False, pure=False)
+    offset = whole.offset + rows.ctypes.data - whole.ctypes.data
+    place = str(whole.filename), rows.shape, rows.dtype, offset, rows.strides
+    return delayed(partial(_open_rows, *place), pure=False)()
+
+
+def _open_rows(path: str, shape: Any, dtype: Any, offset: int, strides: Any) -> np.ndarray:
+    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)

@@ -1,0 +1,120 @@
+"""Methods that treat each row alone, applied to lazy views a piece at a time."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslatent.data import sources
+from bayeslatent.data.chunks import Chunks, Piece
+from bayeslatent.estimators.lazy_checks import refuse_lazy
+
+F = TypeVar("F", bound=Callable[..., Any])
+Call = Callable[[Piece], Any]
+
+_Labelled = pd.DataFrame | pd.Series
+
+
+def by_chunks(method: F) -> F:
+    """Dask views give Dask collections, and memory maps give arrays."""
+
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *rest: Any, **options: Any) -> Any:
+        y = rest[0] if rest else options.get("y")
+        chunks = Chunks.of(X, y if self._several_views else None)
+        if chunks is None:
+            return method(self, X, *rest, **options)
+        check_is_fitted(self)
+        self._check_lazy_rows(options.get("covariates"), options.get("groups"))
+        labelled = method.__name__ == "transform" and self._output_library != "default"
+        # scikit-learn would compute the whole result in order to label it.
+        refuse_lazy({"set_output": labelled and chunks.on_dask})
+        options.pop("y", None)
+        # A copy, so that a later fit does not change results that are still to be computed.
+        call = partial(_call, copy(self), method.__name__, options)
+        form = call(chunks.template)
+        blanks = [np.asarray(own) if labelled else own for own in _leaves(form)]
+        results = (_on_dask if chunks.on_dask else _in_turn)(chunks, call, blanks)
+        return _rebuild(form, iter(results))
+
+    return cast(F, dispatch)
+
+
+def _call(estimator: Any, name: str, options: dict[str, Any], piece: Piece) -> Any:
+    X, y = piece
+    return getattr(estimator, name)(X, *([] if y is None else [y]), **options)
+
+
+def _leaves(result: Any) -> list[Any]:
+    """The tables in a result, which may be pairs and mappings of them."""
+    if not isinstance(result, dict | tuple):
+        return [result]
+    parts = result.values() if isinstance(result, dict) else result
+    return [leaf for part in parts for leaf in _leaves(part)]
+
+
+def _rebuild(form: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(form, dict):
+        return {name: _rebuild(part, leaves) for name, part in form.items()}
+    return tuple(_rebuild(p, leaves) for p in form) if isinstance(form, tuple) else next(leaves)
+
+
+def _in_turn(chunks: Chunks, call: Call, blanks: list[Any]) -> list[Any]:
+    n_rows, start = len(next(iter(chunks.sources.values()))), 0
+    arrays = [_allocate((n_rows, *blank.shape[1:])) for blank in blanks]
+    for piece in chunks.pieces():
+        for array, part in zip(arrays, _leaves(call(piece)), strict=True):
+            array[start : start + len(part)] = part
+        start += len(part)
+    index = next((own.index for own in chunks.sources.values() if isinstance(own, _Labelled)), None)
+    return [_like(blank, array, index) for blank, array in zip(blanks, arrays, strict=True)]
+
+
+def _allocate(shape: tuple[int, ...]) -> np.ndarray:
+    """A large result goes to a temporary file, which lasts as long as the array does."""
+    if np.prod(shape) <= sources.LARGE:
+        return np.empty(shape)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float64, "w+", shape=shape)
+
+
+def _like(blank: Any, values: np.ndarray, index: pd.Index | None) -> Any:
+    if isinstance(blank, pd.DataFrame):
+        return pd.DataFrame(values, index, blank.columns, copy=False)
+    return pd.Series(values, index, name=blank.name) if isinstance(blank, pd.Series) else values
+
+
+def _on_dask(chunks: Chunks, call: Call, blanks: list[Any]) -> list[Any]:
+    import dask.array
+
+    frames = [own for own in chunks.sources.values() if sources.is_dask_frame(own)]
+    indexes = [own._meta.index for own in frames]
+    indexes += [own.index[:0] for own in chunks.sources.values() if isinstance(own, _Labelled)]
+    empties = [_like(own, np.asarray(own)[:0], next(iter(indexes), None)) for own in blanks]
+    tasks, results = chunks.tasks(partial(_apply, call, empties)), []
+    for place, empty in enumerate(empties):
+        parts = [task[place] for task in tasks]
+        if isinstance(empty, _Labelled):
+            import dask.dataframe
+
+            # Frames that were not counted were not cut anew either.
+            divisions = frames[0].divisions if np.isnan(chunks.lengths).all() else None
+            results.append(dask.dataframe.from_delayed(parts, empty, divisions, verify_meta=False))
+        else:
+            shapes = ((n_rows, *empty.shape[1:]) for n_rows in chunks.lengths)
+            blocks = map(partial(dask.array.from_delayed, meta=empty), parts, shapes)
+            results.append(dask.array.concatenate(list(blocks)))
+    return results
+
+
+def _apply(call: Call, empties: list[Any], pieces: Iterator[Piece], number: int) -> list[Any]:
+    results = [_leaves(call(piece)) for piece in pieces] or [empties]
+    return [
+        pd.concat(parts) if isinstance(empty, _Labelled) else np.concatenate(parts)
+        for empty, *parts in zip(empties, *results, strict=True)
+    ]
