@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -43,7 +44,10 @@ def two_workers() -> Iterator[Client]:
     local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "1.5GB"}
     # The scheduler serves its health pages even without a dashboard.
     quiet = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(2, 1, **local, **quiet) as cluster, Client(cluster) as client:
+    # Dask's default has the allocator hand back every temporary array, and fault it in again.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **local, **quiet)
+    with cluster, Client(cluster) as client:
         yield client
 
 

@@ -299,5 +299,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_fit():
 
     rows = scale_out.generate(200_000, 2500)
     with scale_out.two_workers() as client:
+        assert len(client.nthreads()) == 2
         disturbed = scale_out.fit_and_kill(client, fresh(), rows)[0]
     assert scale_out.difference(disturbed, fresh().fit(rows)) == 0
