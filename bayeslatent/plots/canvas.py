@@ -12,7 +12,7 @@ from bayeslatent.estimators.linear_results import LinearResults
 from bayeslatent.settings import check_count
 
 PROBABILITY = 0.9  # of every interval and ellipse
-MOST_INTERVALS = 150  # among scattered points: more would hide them
+_MOST_INTERVALS = 100  # among scattered points: more would hide them
 GREY = "0.6"
 
 
@@ -30,7 +30,7 @@ def dots(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 5000, "zorder": 2}
 
 
-def some(count: int, most: int = MOST_INTERVALS) -> np.ndarray:
+def some(count: int, most: int = _MOST_INTERVALS) -> np.ndarray:
     """At most so many of `count` positions, in a random order that never changes."""
     return np.random.default_rng(0).permutation(count)[:most]
 

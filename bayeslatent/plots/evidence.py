@@ -18,16 +18,26 @@ _COLUMNS = {"elbo", "elbo_se", "delta", "log_evidence", "log_evidence_se", "deci
 
 
 def comparison(table: pd.DataFrame | Selection, *, ax: Axes | None = None) -> Axes:
-    """Each model's ELBO and log evidence less the best ELBO, with two Monte Carlo errors.
+    """Each model's ELBO and log evidence less the best ELBO, with two standard errors.
 
     `table` comes from `compare` or `select`. The scale is linear within 1 nat, which is a tie, and
-    logarithmic beyond.
+    logarithmic beyond. A selection by cross-validation shows its held-out densities instead.
     """
     frame = table.table if isinstance(table, Selection) else table
     if not isinstance(frame, pd.DataFrame) or not set(frame.columns) >= _COLUMNS or frame.empty:
         raise ValueError("comparison takes the table from bl.compare, or the result of bl.select.")
-    frame = frame.sort_values("elbo", ascending=False)
     ax, rows = axes(ax, 7.0, 1.7 + 0.42 * len(frame)), np.arange(len(frame))
+    if "cv_log_density" in frame:
+        ax.errorbar(frame["cv_log_density"], rows, xerr=2 * frame["cv_log_density_se"], fmt="o")
+        ax.set_xlabel("Held-out log density of a cell (nats)")
+    else:
+        _evidence(ax, frame, rows)
+    ax.set_ylim(len(frame) - 0.4, -0.7)
+    name_ticks(ax.yaxis, rows, frame.index, longest=48)
+    return ax
+
+
+def _evidence(ax: Axes, frame: pd.DataFrame, rows: np.ndarray) -> None:
     delta, errors = frame["delta"].to_numpy(), 2 * frame[["elbo_se", "log_evidence_se"]].to_numpy()
     evidence = frame["log_evidence"] - frame["elbo"] + delta
     handles = [
@@ -38,7 +48,7 @@ def comparison(table: pd.DataFrame | Selection, *, ax: Axes | None = None) -> Ax
     for row, (lag, error, decisive) in enumerate(
         zip(delta, errors[:, 0], frame["decisive"], strict=True)
     ):
-        text = f"{lag:,.1f} ± {error:.1f}".replace("-", "\N{MINUS SIGN}") if lag else "best"
+        text = f"{lag:,.2f} ± {error:.2f}".replace("-", "\N{MINUS SIGN}") if lag else "best"
         text += "" if decisive or len(frame) == 1 else ", not decisive"
         place: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
         ax.annotate(text, (lag, row), fontsize="small", **place)
@@ -46,10 +56,8 @@ def comparison(table: pd.DataFrame | Selection, *, ax: Axes | None = None) -> Ax
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     reach = np.nanmin([delta - errors[:, 0], evidence]), np.nanmax([delta, evidence])
     ax.set_xlim(5 * min(reach[0], -TIE), 4 * max(reach[1], TIE))
-    ax.set(ylim=(len(frame) - 0.4, -0.7), xlabel="Nats from the best ELBO")
-    name_ticks(ax.yaxis, rows, frame.index, longest=48)
+    ax.set_xlabel("Nats from the best ELBO")
     legend(ax, handles, ["ELBO", "log evidence", "a tie"])
-    return ax
 
 
 def convergence(fit: ProbabilisticEstimator, *, ax: Axes | None = None) -> Axes:

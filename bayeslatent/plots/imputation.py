@@ -20,7 +20,7 @@ def imputed(
     ----------
     truth, mean, sd : tables, or pairs or mappings of them
         The data before cells were hidden, and what `impute` or `predict` returned. With `sd`, up
-        to 150 cells show their 90% intervals.
+        to 100 cells show their 90% intervals.
     hidden : boolean tables like them, optional
         The cells to draw. By default those with a positive `sd`, or without one, those where `mean`
         differs from `truth`.

@@ -36,7 +36,7 @@ def scores(
     groups: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The rows' scores, up to 150 of them with a 90% ellipse from their standard deviations.
+    """The rows' scores, up to 100 of them with a 90% ellipse from their standard deviations.
 
     Parameters
     ----------
@@ -79,17 +79,18 @@ def biplot(
     check_count("n_features", n_features, 1)
     chosen = chosen_components(fit, components)
     known = {"covariates": covariates, "groups": groups}
-    ax = scores(fit, X, y, labels=labels, components=chosen, ax=ax, **known)
+    ax = scores(fit, X, y, labels=labels, components=chosen, ax=axes(ax, 8.0, 5.2), **known)
     every = fit.top_features(fit.posterior_.sizes["feature"])["correlation"].unstack("component")
     leading = every.loc[(every[chosen] ** 2).sum(axis=1).nlargest(n_features).index, chosen]
-    unit = np.abs(ax.get_ylim() + (ax.get_xlim() if chosen[1:] else ())).max() * 0.85
+    reach = np.abs(ax.get_ylim() + (ax.get_xlim() if chosen[1:] else ())).max()
+    unit = 0.85 * reach  # the length of a correlation of 1
     tips = unit * leading.to_numpy()
     tails = np.zeros((len(tips), 2))
     scale = (lambda score: score / unit), (lambda correlation: correlation * unit)
     ax.secondary_yaxis("right", functions=scale).set_ylabel("Correlation of a feature")
-    ax.set_ylim(-unit / 0.85, unit / 0.85)
+    ax.set_ylim(-reach, reach)
     if chosen[1:]:
-        ax.set_xlim(-1.9 * unit, 1.9 * unit)
+        ax.set(xlim=(-2 * unit, 2 * unit), aspect="equal")
         ax.secondary_xaxis("top", functions=scale).set_ticks([-1, -0.5, 0, 0.5, 1])
     else:
         tails[:, 0] = np.linspace(*ax.get_xlim(), len(tips) + 2)[1:-1]
@@ -169,5 +170,7 @@ def _name_at_sides(ax: Axes, names: pd.Index, tips: np.ndarray) -> None:
 
 def _name_along(ax: Axes, names: pd.Index, tips: np.ndarray) -> None:
     texts, properties = plain(names, 20)
+    properties |= {"rotation": 90, "ha": "right", "va": "center", "fontsize": "small"}
+    properties["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
     for text, (place, height) in zip(texts, tips, strict=True):
-        ax.text(place, height / 2, text, rotation=90, ha="right", va="center", size=8, **properties)
+        ax.annotate(text, (place, height / 2), (-4, 0), textcoords="offset points", **properties)

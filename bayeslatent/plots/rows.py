@@ -13,10 +13,12 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from bayeslatent.data.views import Views, locate
-from bayeslatent.plots.canvas import GREY, PROBABILITY, check_component, dots, some
+from bayeslatent.plots.canvas import PROBABILITY, check_component, dots, some
 from bayeslatent.plots.text import legend, plain
 
 _MOST_LEVELS = 10
+_UNNAMED = "0.8"  # lighter than the grey among the usual colours
+_CROWD = 2000  # rows: beyond it the ellipses are fewer, and black to stand out
 
 
 def chosen_components(fit: Any, components: Any) -> list[int]:
@@ -46,20 +48,22 @@ def draw_rows(
     points = mean[:, chosen] if chosen[1:] else np.column_stack([np.arange(n), mean[:, chosen]])
     colours = np.repeat(to_rgba_array("C0"), n, axis=0) if labels is None else _colours(ax, labels)
     # In a random order, so that the last group does not cover the others.
-    order, few = some(n, n), some(n)
+    order, few = some(n, n), some(n, 20) if n > _CROWD else some(n)
     ax.scatter(points[order, 0], points[order, 1], c=colours[order], **dots(n))
+    outlines = "black" if n > _CROWD else colours[few]
+    faint: dict[str, Any] = {"alpha": 0.3, "linewidth": 0.7, "zorder": 2}
     if sd is not None and chosen[1:]:
         widths, heights = 2 * np.sqrt(-2 * np.log(1 - PROBABILITY)) * sd[few][:, chosen].T
         ellipses = EllipseCollection(
             widths, heights, 0, units="xy", offsets=points[few], offset_transform=ax.transData
         )
-        ellipses.set(facecolor="none", edgecolor=colours[few], alpha=0.3, linewidth=0.6)
+        ellipses.set(facecolor="none", edgecolor=outlines, **faint)
         ax.add_collection(ellipses, autolim=False)
         reach = np.column_stack([widths, heights]) / 2
         ax.update_datalim(np.vstack([points[few] - reach, points[few] + reach]))
     elif sd is not None:
         (rows, middle), reach = points[few].T, ndtri((1 + PROBABILITY) / 2) * sd[few, chosen[0]]
-        ax.vlines(rows, middle - reach, middle + reach, color=colours[few], alpha=0.3, lw=0.8)
+        ax.vlines(rows, middle - reach, middle + reach, color=outlines, **faint)
     ax.set(xlabel=names[0] if chosen[1:] else "Row", ylabel=names[-1])
 
 
@@ -67,17 +71,15 @@ def _colours(ax: Axes, labels: pd.Series) -> np.ndarray:
     """Each row's colour. It adds their key: a colour bar for many numbers, else a legend."""
     if pd.api.types.is_numeric_dtype(labels) and labels.nunique() > _MOST_LEVELS:
         values = np.ma.masked_invalid(labels.to_numpy(dtype=float, na_value=np.nan))
-        shades = colormaps["viridis"].with_extremes(bad=GREY)
+        shades = colormaps["viridis"].with_extremes(bad=_UNNAMED)
         scale = ScalarMappable(Normalize(values.min(), values.max()), shades)
         (name,), properties = plain(["" if labels.name is None else labels.name])
         ax.figure.colorbar(scale, ax=ax).set_label(name, **properties)
         return scale.to_rgba(values)
     codes, levels = pd.factorize(labels, sort=True)
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    # The eighth of the usual colours is a grey like that of the rest.
-    most = _MOST_LEVELS if len(levels) <= _MOST_LEVELS else 7
-    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    palette = to_rgba_array([*(f"C{place}" for place in range(len(kept))), GREY])
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+    palette = to_rgba_array([*(f"C{place}" for place in range(len(kept))), _UNNAMED])
     places, names = pd.Index(kept).get_indexer(codes), list(levels[kept])
     if (places < 0).any():
         names.append("(other)" if len(kept) < len(levels) else "(no label)")

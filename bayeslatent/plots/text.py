@@ -9,12 +9,12 @@ from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-LONGEST = 32  # characters
+_LONGEST = 32  # characters
 
 
-def plain(names: Iterable[Any], longest: int = LONGEST) -> tuple[list[str], dict[str, Any]]:
+def plain(names: Iterable[Any], longest: int = _LONGEST) -> tuple[list[str], dict[str, Any]]:
     """The names as they can be drawn, and the properties of text to draw them with."""
-    texts = [_shorten(" ".join(str(name).split()), longest) for name in names]
+    texts = [" ".join(str(name).split()) for name in names]
     usual = font_manager.findfont(font_manager.FontProperties())
     unusual = sorted(char for char in set("".join(texts)) if not _has(usual, char))
     found = {char: _family_with(char) for char in unusual}
@@ -23,11 +23,11 @@ def plain(names: Iterable[Any], longest: int = LONGEST) -> tuple[list[str], dict
         _warn_once()
     families = [*rcParams["font.family"], *dict.fromkeys(filter(None, found.values()))]
     properties = {"parse_math": False, "usetex": False, "fontfamily": families}
-    return [text.translate(codes) for text in texts], properties
+    return [_shorten(text.translate(codes), longest) for text in texts], properties
 
 
 def name_ticks(
-    axis: Axis, places: Iterable[float], names: Iterable[Any], longest: int = LONGEST, **style: Any
+    axis: Axis, places: Iterable[float], names: Iterable[Any], longest: int = _LONGEST, **style: Any
 ) -> None:
     texts, properties = plain(names, longest)
     axis.set_ticks(list(places), texts, **properties, **style)
