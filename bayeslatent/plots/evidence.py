@@ -77,7 +77,8 @@ def convergence(fit: ProbabilisticEstimator, *, ax: Axes | None = None) -> Axes:
             ax.set(xlabel="Step", ylabel="Estimate of the ELBO (nats)")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set_title(str(fit.report_).partition("\n")[0].rstrip("."), fontsize="medium")
+    verdict = str(fit.report_).partition("\n")[0].rstrip(".")
+    ax.set_title(verdict.replace(": ", "\n"), fontsize="medium")
     return ax
 
 
