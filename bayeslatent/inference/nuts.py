@@ -20,7 +20,8 @@ from bayeslatent.inference.runtime import Compiled, in_threads
 from bayeslatent.inference.target import Problem, Target
 from bayeslatent.settings import NUTS, NUTS_DRAWS
 
-_MOST_DRAWS = 16_000  # a chain, and
+_MOST_DRAWS = 16_000  # a chain,
+_MOST_STEPS = 2e6  # leapfrog steps and
 _MOST_NUMBERS = 5e7  # in all the draws, beyond which a run is not extended
 _ACCEPT_RATES = (0.8, 0.95, 0.99, 0.997)
 _CHUNK = 100  # the most transitions in one call of the compiled function
@@ -77,7 +78,8 @@ def _draw(
         mixing, length = diagnose(points), points.shape[1]
         # Aim past the threshold, since other programs break ties between draws differently.
         good = mixing.within(MAX_R_HAT - 5e-4, 250 * settings.chains)
-        if good or settings.draws or length >= _MOST_DRAWS or points.size > _MOST_NUMBERS:
+        spent = length >= _MOST_DRAWS or kept["n_steps"].sum() > _MOST_STEPS
+        if good or settings.draws or spent or points.size > _MOST_NUMBERS:
             stats = {name: v for name, v in kept.items() if name != "point"}
             passed = mixing.within(MAX_R_HAT, 100 * settings.chains)
             return Chains(points, stats, mixing, passed and not kept["diverging"].any())

@@ -39,5 +39,6 @@ class Report:
                 f"log evidence {self.log_evidence:,.2f} +- {self.log_evidence_se:.2f}."
             )
         if self.doubt:
-            lines.append(f"The intervals may be too narrow, as {self.doubt}: use method='nuts'.")
+            cure = "use method='nuts' if it is affordable"
+            lines.append(f"The intervals may be too narrow, as {self.doubt}: {cure}.")
         return "\n".join([*lines, self.fault] if self.fault else lines)
