@@ -36,6 +36,7 @@ def fit(
     start: dict[str, Any] | None = None,
     chart: Chart | None = None,
     random_state: int | np.random.Generator | None = 0,
+    progress: bool | None = None,
     **arguments: Any,
 ) -> Result:
     """Fit any NumPyro model with continuous latent sites, called as `model(**arguments)`.
@@ -47,6 +48,7 @@ def fit(
         Starting values of sites. The others start at their prior medians.
     chart : Chart, optional
         Coordinates to work in, in place of NumPyro's unconstrained space and `start`.
+    random_state, progress : as for the estimators
     **arguments
         The model's. Arrays may change between calls without a new compilation.
 
@@ -61,7 +63,8 @@ def fit(
     chart = SiteChart.of(model, arguments, start or {}) if chart is None else chart
     target = Target(Problem(model, arguments, chart))
     with serial_blas():
-        return infer(target, method_settings(method), np.random.default_rng(random_state))
+        generator = np.random.default_rng(random_state)
+        return infer(target, method_settings(method), generator, progress=progress)
 
 
 def infer(
