@@ -72,7 +72,13 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--transposed", nargs="*", metavar="VIEW", help="features are rows, in these views or all")
     add("--samples", type=Path, metavar="FILE", help="a table of covariates, groups and labels")
     add("--groups", metavar="COLUMN", help="a time series' trials, which no lag crosses")
-    add("--missing", **_NAMES | {"metavar": "TEXT"}, help="marks of a missing cell, beside NA")
+    add(
+        "--missing",
+        nargs="+",
+        default=[],
+        metavar="TEXT",
+        help="marks of a missing cell, beside NA",
+    )
     add("--header", type=int, metavar="LINE", help="the line of the column names; 0 if none")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--delimiter", metavar="MARK", help="what separates the cells, such as ';' or tab")

@@ -68,13 +68,18 @@ def _workbook(path: Path, sheet: str | None) -> Cells:
     _check_size(path.stat().st_size, MOST_WORKBOOK_BYTES, "bytes")
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise ValueError(f"It is not a readable workbook: {error}. Save it again.") from error
-    used = [name for name, own in sheets.items() if own.height] or [*sheets][:1]
-    if len(used) > 1 and sheet not in used:
-        raise ValueError(f"It has the sheets {listing(used)}. Choose one with --sheet.")
-    rows = sheets[sheet if sheet in used else used[0]].to_python(skip_empty_area=False)
+    if sheet not in sheets:
+        tables = [name for name, own in sheets.items() if min(own.height, own.width) > 1]
+        if len(sheets) > 1 and (sheet or len(tables) != 1):
+            raise ValueError(f"It has the sheets {listing(sheets)}. Choose one with --sheet.")
+        sheet = (tables or [*sheets])[0]
+    rows = sheets[sheet].to_python(skip_empty_area=False)
     return Cells(_filled({line: [*map(_spelled, row)] for line, row in enumerate(rows, 1)}))
 
 

@@ -44,6 +44,7 @@ def read_columns(
         values = read_numbers(text, options.decimal, cells.decimal).mask(missing)
         key = _find_id(text, values, [*options.id, *cells.ids], options.numbers) if match else None
         declared = {key, ROW_NAMES, options.groups, *options.labels, *cells.labels}
+        declared |= {*text.columns[missing.all()]} - {*options.numbers}
         open_ = [n for n in text if n not in declared and (wanted is None or n in wanted)]
         strays = (values.isna() & ~missing)[open_]
         for name in strays.columns[strays.any()]:
@@ -57,6 +58,12 @@ def read_columns(
     index = pd.Index(labels.pop(key) if key else range(1, len(text) + 1), name=key or "row")
     labels = labels.mask(missing[labels.columns])
     return Columns(path, numbers.set_axis(index), labels.set_axis(index), key, skipped)
+
+
+def named_like_codes(numbers: pd.DataFrame) -> np.ndarray:
+    """Which columns hold whole numbers under a name such as "batch" or "patient_id"."""
+    named = [bool(ID_NAME.fullmatch(n) or _LABEL_NAME.fullmatch(n)) for n in numbers]
+    return np.array(named, dtype=bool) & ~(numbers % 1 > 0).any().to_numpy(bool)
 
 
 def _find_id(
@@ -78,8 +85,8 @@ def _find_id(
     line = ids.index[ids.duplicated() | (ids == "")][0]
     raise ValueError(
         f"The ID column {ids.name!r} {f'repeats {ids[line]!r}' if ids[line] else 'is empty'} in "
-        f"line {line}. Give each row its own ID, name another column with --id, or pass "
-        "--by-position."
+        f"line {line}. Give each row its own ID or remove it, name another column with --id, or "
+        "pass --by-position."
     )
 
 
@@ -102,19 +109,16 @@ def _check_are_measurements(numbers: pd.DataFrame, text: pd.DataFrame, *, has_id
         steps = np.diff(np.sort(values, axis=0), axis=0)
         distinct = (steps > 0).all(axis=0) & (len(values) > 4)
         even = np.isclose(steps, steps[:1], rtol=0.01, atol=0).all(axis=0)
-    named = [bool(ID_NAME.fullmatch(n) or _LABEL_NAME.fullmatch(n)) for n in names]
     padded = np.zeros_like(whole)
     padded[whole] = [any(re.match(r"0\d", cell) for cell in text[name]) for name in names[whole]]
     # Counts are whole and often distinct too, but then they are not alone in that.
-    apart = (names == text.columns[0]) | (whole.sum() <= 2)
-    long = (numbers.min() >= 1000).to_numpy()
+    apart = (names == text.columns[0]) | (whole.sum() <= max(2, len(names) / 2))
+    unlikely = (numbers.min() >= 1000).to_numpy() | (len(values) >= 30 or not has_id)
     reasons = {
-        "is named like an ID or a label": whole & np.array(named, dtype=bool),
+        "is named like an ID or a label": named_like_codes(numbers),
         "has leading zeros, like an ID": padded,
         "rises in even steps, like a row number or a time": distinct & even,
-        "has another whole number in each row, like an ID": (
-            whole & distinct & apart & (long | (not has_id))
-        ),
+        "has another whole number in each row, like an ID": whole & distinct & apart & unlikely,
     }
     for reason, flagged in reasons.items():
         if flagged.any():

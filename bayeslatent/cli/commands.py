@@ -142,6 +142,7 @@ def _fit_and_files(options: Namespace) -> tuple[Any, Study]:
             raise ValueError("The fit's rows were in trials. Name their column with --groups.")
     options.numbers = [*covariates, *(column for own in features.values() for column in own)]
     study = read_study(paths, options, covariates, features)
+    check_named_columns(study, options.id)
     print(*study.notes, sep="\n", flush=True)
     return fitted, study
 

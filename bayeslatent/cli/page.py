@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -73,10 +72,9 @@ def _figures(fit: Any, study: Study | None, colors: pd.Series | None) -> Iterato
 
 
 def _picture(draw: Any) -> str:
-    """As an SVG address. Its text is left to the browser, which has fonts for any script."""
+    """As an SVG address, whose text stays text."""
     matplotlib.use("svg")
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
         figure, svg = draw().get_figure(root=True), io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     plt.close(figure)

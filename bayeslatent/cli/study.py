@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayeslatent.cli.columns import Columns, read_columns
+from bayeslatent.cli.columns import Columns, named_like_codes, read_columns
 from bayeslatent.cli.layout import ROW_NAMES
 from bayeslatent.data.tables import listing
 
@@ -55,7 +55,7 @@ def read_study(
     files, turned, match = [], transposed_views(paths, options), not options.by_position
     for name, path in paths.items():
         if name in turned:
-            files.append(_transpose(read_columns(path, options), match))
+            files.append(_transpose(read_columns(path, options), options))
         else:
             wanted = None if features is None else {*features[name], *covariates}
             files.append(read_columns(path, options, match=match, wanted=wanted))
@@ -105,15 +105,25 @@ def find_column(name: str, files: Sequence[Columns], rows: pd.Index) -> pd.Serie
     return first.reindex(rows)
 
 
-def _transpose(file: Columns, match: bool) -> Columns:
+def _transpose(file: Columns, options: Namespace) -> Columns:
     if file.id is None:
         raise ValueError(f"{file.path}: No column names the features. Choose one with --id.")
     numbers = file.numbers.T.rename_axis(index="sample")
-    if not match:
+    if options.by_position:
         numbers.index = pd.RangeIndex(1, len(numbers) + 1, name="row")
-    # Its text columns describe features, so they have no rows.
-    labels = pd.DataFrame(columns=file.labels.columns, index=numbers.index)
-    return replace(file, numbers=numbers, labels=labels, id=file.id if match else None)
+    declared = numbers.columns.intersection([*options.labels, options.groups])
+    labels = numbers[declared].map("{:.15g}".format, na_action="ignore")
+    numbers = numbers.drop(columns=declared)
+    if len(codes := numbers.columns[named_like_codes(numbers)].difference(options.numbers)):
+        raise ValueError(
+            f"{file.path}: Row {listing(codes)} is named like a label. Say what it is: --labels "
+            "for a label or categories, or --numbers for a measurement."
+        )
+    # The file's text columns describe features, so only their names are kept.
+    labels = labels.reindex(columns=[*declared, *file.labels])
+    return replace(
+        file, numbers=numbers, labels=labels, id=None if options.by_position else file.id
+    )
 
 
 def _describe(name: str, view: pd.DataFrame, file: Columns, rows: pd.Index) -> str:

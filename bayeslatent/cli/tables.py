@@ -15,7 +15,7 @@ def scores_table(fit: Any, study: Study) -> pd.DataFrame:
     names = [f"component_{k}{part}" for part in ("", "_sd") for k in range(mean.shape[1])]
     table = pd.DataFrame(np.hstack([mean, sd]), study.rows, names)
     labels = pd.concat(file.labels for file in study.files).groupby(level=0).first()
-    return table.join(labels.dropna(axis=1, how="all"), rsuffix="_given")
+    return pd.concat([table, labels.reindex(study.rows).dropna(axis=1, how="all")], axis=1)
 
 
 def _parameters(fit: Any) -> pd.DataFrame:

@@ -70,25 +70,21 @@ def findings(fit: Any, ranking: Ranking | None) -> list[str]:
 
 def model_name(fit: Any) -> str:
     if not hasattr(fit, "noise"):
-        return "Gaussian-process latent-variable model"
+        return "Gaussian-process latent-variable modelling"
     if fit.noise == "full":
-        return "Probabilistic canonical correlation analysis"
+        return "probabilistic canonical correlation analysis"
     if len(fit.schema_.names) > 1:
-        return "Multi-view factor analysis"
-    return "Factor analysis" if fit.noise == "diagonal" else "Probabilistic PCA"
+        return "multi-view factor analysis"
+    return "factor analysis" if fit.noise == "diagonal" else "probabilistic PCA"
 
 
 def methods(fit: Any, ranking: Ranking | None) -> str:
     """The data, the model, the priors, the inference and the versions."""
     views = zip(fit.schema_.names, fit.schema_.sizes, strict=True)
     first, *prior_and_notes = fit._description.splitlines()
-    name, parts = model_name(fit), first.partition(" ")[2]
-    sentences = [
-        f"The data were {', '.join(f'{view} ({size:,} features)' for view, size in views)}.",
-        f"The model was {'a ' * name.endswith('model')}{name[0].lower()}{name[1:]} {parts}".replace(
-            "component(s)", "component" + "s" * (fit.n_components_ != 1)
-        ).replace("a gaussian", "a Gaussian"),
-    ]
+    parts = first.partition(" ")[2].replace("(s)", "s" * (fit.n_components_ != 1), 1)
+    data = " and ".join(f"{view} ({size:,} features)" for view, size in views)
+    sentences = [f"We analysed {data} by {model_name(fit)} {parts}"]
     if noise := _NOISE.get(getattr(fit, "noise", "").replace(" ", "_")):
         sentences.append(
             f"Each view was a linear function of shared standard normal scores plus noise, with "
@@ -119,7 +115,7 @@ def _verdict(ranking: Ranking) -> str:
         f"Carlo error of {(table['elbo_se'].iloc[:2] ** 2).sum() ** 0.5:.2f}."
     )
     if table["decisive"].iloc[0]:
-        return f"The best model is {best}. It {lead} That is decisive."
+        return f"The best model: {best}. It {lead} That is decisive."
     rivals = "; ".join(table.index[1:][~table["decisive"].iloc[1:]])
     kept = f" The results are for {ranking.chosen}"
     kept += ", which is simpler and within 1 nat." if ranking.chosen != best else "."

@@ -1,0 +1,203 @@
+"""Files as R, pandas and spreadsheets save them, read without fitting."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from python_calamine import CalamineWorkbook
+
+from bayeslatent.cli import cells
+from bayeslatent.cli.arguments import build_parser
+from bayeslatent.cli.output import write_table
+from bayeslatent.cli.study import name_views, read_study
+
+IDS = pd.Index(["007", "SEPT2", "1e3", "NA", "=s4", "s5", "s6", "s7"], name="sample")
+TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 3)).round(9), IDS, ["Größe", *"bc"])
+TABLE.iloc[2, 1] = np.nan
+CLEAN, GERMAN = TABLE.to_csv(), TABLE.to_csv(sep=";", decimal=",")
+R = {"na_rep": "NA", "quoting": csv.QUOTE_NONNUMERIC}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(*arguments, **files):
+    """Write each keyword as a CSV file, and read those and any files among the arguments."""
+    for name, content in files.items():
+        content = content.to_csv() if isinstance(content, pd.DataFrame) else content
+        Path(f"{name}.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    options = build_parser().parse_args(["fit", *(f"{name}.csv" for name in files), *arguments])
+    return read_study(name_views(options.files), options, options.covariates)
+
+
+def assert_is_the_table(view):
+    assert_frame_equal(view, TABLE, check_names=False, check_exact=True)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "pandas' unnamed index": TABLE.rename_axis(None).to_csv(),
+    "R's write.csv": TABLE.rename_axis("").to_csv(**R).replace(',"NA"', ",NA"),
+    "R's row names with no header": TABLE.to_csv(sep="\t", index_label=False, **R),
+    "R's row numbers beside IDs": TABLE.reset_index().set_axis(range(1, 9)).to_csv(),
+    "semicolons and decimal commas": GERMAN,
+    "quoted decimal commas": TABLE.to_csv(decimal=","),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": TABLE.to_csv(sep="\t", lineterminator="\r\n").encode("utf-16"),
+    "Windows-1252": GERMAN.encode("cp1252"),
+    "title": f"My study, 2020\n\n{GERMAN}",
+    "title with the delimiter": f"Sizes, masses, and more\n{CLEAN}",
+    "padded title": f"My study;;;\n;;;\n{GERMAN}",
+    "empty rows": CLEAN.replace("\ns5", "\n\n,,,\ns5") + ",,,\n\n",
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "empty column": TABLE.assign(remarks="").to_csv(),
+    "IDs last": TABLE.assign(sample=IDS).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_gives_the_clean_table(form):
+    assert_is_the_table(read(a=FORMS[form]).views["a"])
+
+
+def test_other_formats_give_the_clean_table():
+    TABLE.to_parquet("a.parquet")
+    TABLE.to_csv("b.txt", sep=" ", index_label=False, **R)
+    with pd.ExcelWriter("c.xlsx", engine="xlsxwriter") as writer:
+        writer.book.strings_to_formulas = False
+        TABLE.to_excel(writer, startrow=3, startcol=1)
+        writer.book.add_worksheet("Read me").write("A1", "Measured in May.")
+        writer.sheets["Sheet1"].write("A1", "My study")
+    views = read("a.parquet", "b.txt", "c.xlsx").views
+    assert len(views) == 3
+    for view in views.values():
+        assert_is_the_table(view)
+
+
+def test_several_sheets_need_a_choice():
+    with pd.ExcelWriter("a.xlsx") as writer:
+        for name in "bc":
+            TABLE[[name]].iloc[5:].to_excel(writer, sheet_name=name)
+    with pytest.raises(ValueError, match=r"'b', 'c'.*--sheet"):
+        read("a.xlsx")
+    assert list(read("a.xlsx", "--sheet", "c").views["a"]) == ["c"]
+
+
+def test_features_by_samples():
+    turned = TABLE.T.rename_axis("gene").assign(about=["x", "x", "y"])
+    with pytest.raises(ValueError, match="--transposed"):
+        read(a=CLEAN, b=turned)
+    study = read("--transposed", "b", a=CLEAN, b=turned)
+    assert_is_the_table(study.views["b"])
+    assert "not used as features: 'about'" in study.notes[1]
+
+    coded = TABLE.assign(batch=[1, 2] * 4).T
+    with pytest.raises(ValueError, match="Row 'batch' is named like a label"):
+        read("--transposed", a=coded)
+    assert_is_the_table(read("--transposed", "--labels", "batch", a=coded).views["a"])
+
+
+def test_text_columns_are_labels_and_the_notes_say_so():
+    study = read(a=TABLE.assign(site=["A", "B"] * 4), b=TABLE.iloc[:1:-1])
+    assert_is_the_table(study.views["a"])
+    assert "3 features: 'Größe', 'b', 'c'. Labels, not used as features: 'site'" in study.notes[0]
+    assert "lacks 2 of the 8 rows: '007', 'SEPT2'" in study.notes[1]
+
+
+def plain(**columns):
+    return pd.concat([pd.DataFrame(columns), TABLE.reset_index(drop=True)], axis=1).to_csv(
+        index=False
+    )
+
+
+SCATTERED = [31, 7, 12, 90, 45, 3, 66, 58]
+# The content, the message, the options that settle it, and then the number of features.
+UNCLEAR = {
+    "stray word": (plain(d=["n.d.", *[1.5] * 7]), "line 2 has 'n.d.'", "--missing n.d.", 4),
+    "mostly words": (plain(d=[*["<LOD"] * 7, 2]), "line 2 has '<LOD'", "--labels d", 3),
+    "units in cells": (plain(d=["5 mg"] * 8), "'5 mg'", "--labels d", 3),
+    "mixed decimal marks": (plain(d=["1,5"] * 8), "'1,5'", "--labels d", 3),
+    "numeric IDs": (plain(animal=SCATTERED), "'animal'.*like an ID", "--id animal", 3),
+    "counts like IDs": (plain(cells=SCATTERED), "'cells'.*like an ID", "--numbers cells", 4),
+    "long IDs": (TABLE.assign(tube=np.add(SCATTERED, 80_000)), "'tube'", "--labels tube", 3),
+    "leading zeros": (TABLE.assign(zip=["01", "12"] * 4), "leading zeros", "--labels zip", 3),
+    "time": (TABLE.assign(t=np.arange(8) / 10), "'t' rises", "--labels t", 3),
+    "numbered batch": (TABLE.assign(batch=[1, 2] * 4), "'batch' is named", "--labels batch", 3),
+    "repeated ID": (CLEAN.replace("s6", "s5"), "repeats 's5' in line 8", None, None),
+    "no header": (TABLE[["c"]].to_csv(header=False, index=False), "--header 0", "--header 0", 1),
+    "thousands": ("id;n\na;1.234\nb;987\n", "'1.234' in line 2", "--decimal .", 1),
+    "units row": (CLEAN.replace("\n", "\nunit,mm,g,g\n", 1), "line 2 has 'mm'", None, None),
+    "cut line": (CLEAN + "s8,1.5", "Line 10.*2 cell", None, None),
+    "total": (CLEAN + "Total,1,2,3", "Line 10 is a 'Total' row", None, None),
+    "repeated name": (CLEAN.replace(",c\n", ",b\n"), "named 'b'", None, None),
+    "no numbers": ("id,kind\na,x\nb,x\n", "No column holds numbers", None, None),
+    "empty": ("", "no table", None, None),
+    "binary": (bytes(range(256)), "not text", None, None),
+}
+
+
+@pytest.mark.parametrize("case", UNCLEAR)
+def test_what_is_unclear_is_refused_with_its_cause(case):
+    content, message, cure, n_features = UNCLEAR[case]
+    with pytest.raises(ValueError, match=f"a.csv: .*{message}"):
+        read(a=content)
+    if n_features:
+        assert read(*cure.split(), a=content).views["a"].shape[1] == n_features
+
+
+def test_a_named_column_of_numbers_is_the_id():
+    view = read(a=plain(patient_id=SCATTERED)).views["a"]
+    assert (list(view.index), list(view)) == (list(map(str, SCATTERED)), list(TABLE))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (CLEAN, plain(), "has none"),
+        (CLEAN, CLEAN.replace("007", "7"), "'007' and '7'"),
+        (CLEAN, TABLE.set_axis(list("stuvwxyz")), "share no IDs"),
+        (TABLE.set_axis(range(8)), TABLE.set_axis(range(1, 9)), "only numbered"),
+        (plain(), TABLE.iloc[1:].to_csv(index=False), "8 and 7 rows"),
+    ],
+)
+def test_rows_that_cannot_be_matched_are_refused(first, second, message):
+    with pytest.raises(ValueError, match=message):
+        read(a=first, b=second)
+
+
+def test_covariates_come_from_any_file_by_id_and_are_not_features():
+    pd.DataFrame({"batch": [1, 1, 1, 2, 2, 2, 2, 2]}, IDS)[::-1].to_csv("samples.csv")
+    options = ["--samples", "samples.csv", "--covariates", "c", "batch", "--labels", "batch"]
+    study = read(*options, a=CLEAN)
+    assert list(study.views["a"]) == ["Größe", "b"]
+    assert list(study.design["covariates"]["batch"]) == list("11122222")
+    assert study.design["covariates"]["c"].equals(TABLE["c"])
+    with pytest.raises(ValueError, match="disagree on 'c'"):
+        read(*options, a=CLEAN, b=TABLE + 1)
+
+
+def test_a_large_file_is_refused(monkeypatch):
+    monkeypatch.setattr(cells, "MOST_TEXT_BYTES", 100)
+    with pytest.raises(ValueError, match="reads up to 100"):
+        read(a=CLEAN)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_written_text_stays_text(name):
+    write_table(TABLE, Path(name))
+    assert_is_the_table(read(name).views["a"])
+    written = pd.DataFrame({"@a": ["+b", "-c", "{=1}"], "d": [-1.5, 2.0, 3.0]}, IDS[[0, 1, 4]])
+    write_table(written, Path(name))
+    if name == "a.csv":
+        lines = Path(name).read_text().splitlines()
+        assert lines[:2] == ['"sample","\'@a","d"', '"007","\'+b",-1.5']
+        assert lines[3].startswith('"\'=s4"')
+    else:
+        with CalamineWorkbook.from_path(name) as book:
+            back = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+        assert back[1:] == written.reset_index().values.tolist()
