@@ -184,6 +184,7 @@ def test_the_cache_is_kept_where_it_can_be(tmp_path, monkeypatch, home, options,
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path / home)})
     monkeypatch.setattr(sys, "argv", ["bayeslatent", "compare", *options])
     monkeypatch.setattr("bayeslatent.cli.example.compare_example", lambda: None)
+    monkeypatch.setattr(cli, "_collect_less", lambda: None)
     assert cli.main() == 0
     assert os.environ.get("JAX_COMPILATION_CACHE_DIR", "").startswith(str(tmp_path)) == kept
 

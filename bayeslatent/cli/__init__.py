@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until the arguments have been read."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -18,8 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(given)
     if not options.files and {*given} - {"compare", "--no-cache"}:
         parser.error("give the files first, and then the options")
-    if arguments is None and not options.no_cache:
-        _keep_compiled_code()
+    if arguments is None:
+        _collect_less()
+        if not options.no_cache:
+            _keep_compiled_code()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -57,6 +61,12 @@ def in_options(message: object) -> str:
 
 def _complain(kind: str, message: object) -> None:
     print(f"bayeslatent: {kind}: {in_options(message)}", file=sys.stderr)
+
+
+def _collect_less() -> None:
+    """Searching the imported libraries for garbage takes a second of a short run, most at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _keep_compiled_code() -> None:

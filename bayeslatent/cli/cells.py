@@ -51,7 +51,8 @@ def _text(path: Path, encoding: str | None, delimiter: str | None) -> Cells:
         )
     if delimiter is None:
         marks = [",", ";", "\t", "|", *[" "] * (path.suffix.lower() != ".csv")]
-        dialect = clevercsv.Sniffer().sniff(text[:200_000], delimiters=marks)
+        sample = "".join(text[:200_000].splitlines(keepends=True)[:50])
+        dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks)
         delimiter = (dialect and dialect.delimiter) or "tab"
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if len(delimiter) != 1:

@@ -18,6 +18,8 @@ def choose_model(options: Namespace) -> tuple[Any, dict[str, list[Any]]]:
         raise ValueError(f"--model {model} takes no {foreign[0]}. Drop it, or change --model.")
     if model == "gplvm" and (options.covariates or options.groups):
         raise ValueError("--model gplvm takes neither --covariates nor --groups. Drop them.")
+    if one_view and "full" in given.get("noise", []):
+        raise ValueError("--noise full needs several files. For one, use --noise diagonal.")
     if options.groups and not {"ar_order", "lags"} & {*given}:
         raise ValueError(
             "--groups marks the trials of a time series, so it needs --ar-order or --lags. To give "
