@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from bayeslatent.data.views import fingerprint, read_like, read_views
+from bayeslatent.data.hashing import fingerprint
+from bayeslatent.data.views import read_like, read_views
 
 FULL = np.arange(12.0).reshape(4, 3)
 HOLED = np.where(FULL == 4, np.nan, FULL)

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from bayeslatent.data.matching import check_lengths
 from bayeslatent.data.sources import is_dask, is_dask_array, is_dask_frame, is_lazy, whole_map
 from bayeslatent.data.tables import is_mudata, read_table
-from bayeslatent.data.views import check_lengths, is_mapping, named_sources
+from bayeslatent.data.views import is_mapping, named_sources
 
 T = TypeVar("T")
 Piece = tuple[Any, Any]  # some rows of every view, in memory, as the arguments X and y

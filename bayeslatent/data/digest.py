@@ -14,8 +14,8 @@ from bayeslatent.data.blocks import (
     moment_block,
     row_block,
 )
+from bayeslatent.data.hashing import hash_sums
 from bayeslatent.data.terms import Terms
-from bayeslatent.data.views import hash_sums
 
 HEAD_ROWS = 1000
 _EXACT_CELLS = 2**22  # that may be held beside the moments of

@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from bayeslatent.base import ViewEstimator
 from bayeslatent.blas import serial_blas
 from bayeslatent.data.chunks import Chunks
+from bayeslatent.data.hashing import fingerprint, finish_hash
 from bayeslatent.data.lazy import LazyData, LazyViews
 from bayeslatent.data.tables import listing
-from bayeslatent.data.views import Views, fingerprint, finish_hash, is_mapping, read_views
+from bayeslatent.data.views import Views, is_mapping, read_views
 from bayeslatent.estimators.by_chunks import by_chunks
 from bayeslatent.estimators.lazy_checks import IN_MEMORY
 from bayeslatent.inference.methods import Draws, Result

@@ -1,0 +1,111 @@
+"""Matching the rows of several tables, by label or by position."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from bayeslatent.data.tables import Table, is_default, listing
+
+
+def match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np.ndarray]]:
+    """The labels of the matched rows, and where each table's rows go among them."""
+    labelled = {name: table.index for name, table in tables.items() if table.index is not None}
+    index = next(iter(labelled.values()), None)
+    if len(labelled) > 1 and not all(map(is_default, labelled.values())):
+        labelled = _comparable(labelled)
+        index = _union(labelled, tables)
+        if len(labelled) == len(tables):
+            everywhere = np.arange(len(index))
+            return index, {
+                n: everywhere if index.equals(own) else index.get_indexer(own)
+                for n, own in labelled.items()
+            }
+        if not all(index.equals(own) for own in labelled.values()):
+            raise ValueError(
+                f"View {listing(name for name in tables if name not in labelled)} has no row "
+                "labels, and the other views list their rows differently. Label every view."
+            )
+    lengths = {name: len(table.values) for name, table in tables.items()}
+    check_lengths(lengths)
+    return index, {name: np.arange(length) for name, length in lengths.items()}
+
+
+def check_lengths(lengths: dict[str, int]) -> None:
+    """Of views whose rows are matched by position."""
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+        raise ValueError(
+            f"The views have inconsistent numbers of samples (rows): {counts}. Rows are "
+            "observations, so transpose a table that has them in columns. To match rows by label, "
+            "give each view as a DataFrame indexed by sample name."
+        )
+
+
+def _comparable(labelled: dict[str, pd.Index]) -> dict[str, pd.Index]:
+    """The labels with their levels in one order, or an error if matching them would mislead."""
+    first = next(iter(labelled.values()))
+    for name, own in labelled.items():
+        if own.nlevels != first.nlevels:
+            raise ValueError(
+                f"The row labels of view {name!r} have {own.nlevels} level(s), and the first "
+                f"view's have {first.nlevels}. Give the views the same levels."
+            )
+    labelled = {name: levels_like(own, first) for name, own in labelled.items()}
+    for (name, own), (other, labels) in permutations(labelled.items(), 2):
+        if was_reset(own, labels):
+            raise ValueError(
+                f"View {name!r} is numbered from 0, and view {other!r} has as many rows but "
+                "other row labels, as when one index was reset. Give both the same index, or "
+                "pass arrays to match rows by position."
+            )
+    return labelled
+
+
+def levels_like(own: pd.Index, other: pd.Index) -> pd.Index:
+    if own.names != other.names and None not in own.names and {*own.names} == {*other.names}:
+        return own.reorder_levels(other.names)
+    return own
+
+
+def was_reset(own: pd.Index, other: pd.Index) -> bool:
+    """Whether `own` is numbered from 0 beside as many rows picked from a larger table."""
+    numbered = is_default(own) and len(own) == len(other) and other.dtype.kind in "iu"
+    return numbered and other.max() - other.min() >= len(other)
+
+
+def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:
+    """The first view's labels, then those that it lacks."""
+    for name, own in labelled.items():
+        if own.has_duplicates:
+            raise ValueError(
+                f"View {name!r} has duplicate row labels ({listing(own[own.duplicated()].unique())}"
+                "), so its rows cannot be matched. Make them unique, or pass arrays to match rows "
+                "by position."
+            )
+    for name, own in labelled.items():
+        others = {other: labels for other, labels in labelled.items() if other != name}
+        if not any(own.isin(labels).any() for labels in others.values()):
+            raise ValueError(
+                f"View {name!r} shares no row labels with {listing(others)}. "
+                + _disjoint_cure(labelled, tables)
+            )
+    first, *rest = labelled.values()
+    for own in rest:
+        if len(new := own[~own.isin(first)]):
+            first = first.append(new)
+    return first
+
+
+def _disjoint_cure(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> str:
+    columns = {name: set(table.columns or ()) for name, table in tables.items()}
+    for name, own in columns.items():
+        for other, labels in labelled.items():
+            if other != name and own & set(map(str, labels)):
+                return f"View {name!r} looks transposed: rows must be observations, so pass its .T."
+    cure = "Give the views the same labels, or pass arrays to match rows by position."
+    if len(types := {str(labels.dtype) for labels in labelled.values()}) > 1:
+        cure += f" The labels are of different types: {listing(sorted(types))}."
+    if set.intersection(*columns.values()):
+        cure += " They do share column names: if those are the observations, transpose them (.T)."
+    return cure
