@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+# Most of the tests' time is compilation, which this shortens.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 
