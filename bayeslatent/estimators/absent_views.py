@@ -11,7 +11,7 @@ from bayeslatent.classical.baselines import ridge_from_other_views
 from bayeslatent.data.blocks import reduce_rows
 from bayeslatent.data.views import view_slices
 from bayeslatent.estimators.linear_fit import LinearFit
-from bayeslatent.models.ard_start import settle_relevance
+from bayeslatent.models.ard_start import settle_relevance, without_faint_loadings
 from bayeslatent.models.starts import Estimate
 from bayeslatent.posterior.linear_predictive import LinearPredictive
 
@@ -47,7 +47,9 @@ def better_by_ridge(
         if not data.n_observed.all():
             continue
         given = fit.structure, fit.prior, data, covariates.shape[1], _STEPS
-        refit = settle_relevance(estimate, *given)[0]
+        refit = without_faint_loadings(
+            settle_relevance(estimate, *given)[0], fit.structure.view_sizes
+        )
         single = LinearPredictive(*(part[None] for part in refit[:4]))  # type: ignore[index]
         terms = covariates[rows] - data.terms.centre
         predicted[rows] = single.given(terms).cells(shown[rows]).mean

@@ -117,9 +117,7 @@ class LinearEstimator(LinearResults):
         fit = StreamedFit(*given, streamed) if streamed else LinearFit(*given)
         estimate, steps = fit.find_estimate(self._start(fit, views, seen, terms), settings)
 
-        jobs: list[Any] = [
-            lambda: fit.run(estimate, steps, settings, bool(self.rotation), generator)
-        ]
+        jobs: list[Any] = [fit.prepare(estimate, steps, settings, bool(self.rotation), generator)]
         plain_rows = seen.values is views.values and not isinstance(views, LazyViews)
         if estimate.relevance is not None and len(views.tables) > 1 and plain_rows:
             rows = without_outliers(values, terms) if data is not typical else values

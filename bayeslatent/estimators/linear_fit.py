@@ -1,6 +1,6 @@
 """Fitting the linear model: eigen-solver, then the mode, then the posterior around it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -13,7 +13,7 @@ from bayeslatent.inference.map import Mode, find_mode
 from bayeslatent.inference.methods import Result, infer
 from bayeslatent.inference.runtime import on_device
 from bayeslatent.inference.target import Density, Problem, Target
-from bayeslatent.models.ard_start import settle_relevance
+from bayeslatent.models.ard_start import settle_relevance, without_faint_loadings
 from bayeslatent.models.charts import LinearChart, chart_around
 from bayeslatent.models.linalg import diagonal
 from bayeslatent.models.linear import linear_model
@@ -27,13 +27,14 @@ from bayeslatent.models.starts import (
 )
 from bayeslatent.models.structures import Canonical, Structure
 from bayeslatent.posterior.linear import Describer, Draws, monitored, noise_of
-from bayeslatent.settings import MAP, Method
+from bayeslatent.settings import MAP, NUTS, Method
 
 _MARGIN = 2.0  # standard errors by which a strong component clears chance
 _MOST_STARTS = 48
 _SEARCH_COST = 0.004  # the number of starts times the seconds of a gradient
 _STEPS_A_CHART = 60
 _AUTO_NUMBERS = 2e4  # in one draw, beyond which "auto" keeps to SVI's fewer draws
+_MANY_LOADINGS = 1e4
 _FIRST_DOF = 5.0
 _QUICK_CELLS = 2e4  # from which the quick likelihood is worth the digits that it loses,
 _QUICK_NOISE = 1e-5  # if the noise is at least this share of every feature's variance
@@ -70,19 +71,25 @@ class LinearFit:
             return next(eigen_starts(*given)), 0
         return self._best_mode(starts, (settings if isinstance(settings, MAP) else MAP()))
 
-    def run(
+    def prepare(
         self,
         estimate: Estimate,
         steps: int,
         settings: Method | None,
         varimax: bool,
         generator: np.random.Generator,
-    ) -> Result:
-        """The method's draws around the result of `find_estimate`."""
+    ) -> Callable[[], Result]:
+        """Compile, and return the call that runs the method from the result of `find_estimate`."""
         if is_map := isinstance(settings, MAP):
             settings = MAP(max_iterations=max(settings.max_iterations - steps, 1))
+        # On wide data the start under ARD is as good a guide as gradients would make of it.
+        plain = self.options["likelihood"] == "gaussian" and not self.options["own_terms"]
+        wide = self._has_ard and estimate.loadings.size > _MANY_LOADINGS
+        if wide and not isinstance(settings, NUTS):
+            estimate = without_faint_loadings(estimate, self.structure.view_sizes)
+        may_stand = wide and plain and not isinstance(settings, MAP | NUTS)
         chart = self._chart(estimate, None if is_map else _MARGIN)
-        target = self._target(estimate, chart)
+        target = self._target(estimate, chart, gradient=not may_stand)
         origin = self._estimate(target, np.zeros(target.size))
         describer = Describer(origin, self.structure, self.prior.scale, varimax)
         failures: list[Exception] = []
@@ -96,24 +103,31 @@ class LinearFit:
                 return sites
 
         weak = chart.n_weak and not is_map
-        result = infer(
-            target,
-            settings,
-            generator,
-            describe=describe,
-            monitor=lambda draws: monitored(draws, axes_are_loose=self._has_ard),
-            mode_density=self.density,
-            fitted=self._has_ard,
-            doubt="a component is barely stronger than chance" if weak else "",
-            may_sample=numbers_a_draw(self.options["noise"], self.structure) <= _AUTO_NUMBERS
-            and not self._has_ard,
-            progress=self.progress,
-        )
-        report = replace(result.report, iterations=result.report.iterations + is_map * steps)
-        if failures:
-            fault = f"The draws are kept as they came, since aligning them failed: {failures[0]!r}"
-            report = replace(report, converged=False, fault=fault)
-        return result._replace(report=report)
+
+        def run() -> Result:
+            result = infer(
+                target,
+                settings,
+                generator,
+                describe=describe,
+                monitor=lambda draws: monitored(draws, axes_are_loose=self._has_ard),
+                mode_density=self.density,
+                fitted=self._has_ard,
+                may_stand=may_stand,
+                doubt="a component is barely stronger than chance" if weak else "",
+                may_sample=numbers_a_draw(self.options["noise"], self.structure) <= _AUTO_NUMBERS
+                and not self._has_ard,
+                progress=self.progress,
+            )
+            report = replace(result.report, iterations=result.report.iterations + is_map * steps)
+            if failures:
+                fault = (
+                    f"The draws are kept as they came, since aligning them failed: {failures[0]!r}"
+                )
+                report = replace(report, converged=False, fault=fault)
+            return result._replace(report=report)
+
+        return run
 
     @property
     def _has_ard(self) -> bool:
@@ -158,13 +172,13 @@ class LinearFit:
         given = self.structure, self.prior, self.typical, self.options["own_terms"]
         return chart_around(estimate, *given, margin)
 
-    def _target(self, estimate: Estimate, chart: LinearChart) -> Target:
+    def _target(self, estimate: Estimate, chart: LinearChart, gradient: bool = True) -> Target:
         data = self._device_data
         if self._may_be_quick and (estimate.noise > _QUICK_NOISE * data.variance).all():
             data = data._replace(squares=data.n_observed * data.variance)
         arguments = self.options | {"data": data, "prior": self.prior}
         target = Target(Problem(linear_model, arguments, chart), self._cost())
-        target.compile(self._site_names)
+        target.compile(self._site_names, gradient)
         return target
 
     @cached_property

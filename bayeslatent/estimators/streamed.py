@@ -49,7 +49,7 @@ class StreamedFit(LinearFit):
         estimate, mode = self._climb(on_sample.find_estimate(start, settings)[0], limit)
         return estimate, mode.iterations
 
-    def _target(self, estimate: Estimate, chart: LinearChart) -> Target:
+    def _target(self, estimate: Estimate, chart: LinearChart, gradient: bool = True) -> Target:
         unused = "likelihood", "own_terms"
         arguments = {name: own for name, own in self.options.items() if name not in unused}
         problem = Problem(_prior_model, arguments | {"prior": self.prior}, chart)

@@ -17,7 +17,9 @@ class Guide(NamedTuple):
     scale: np.ndarray
 
     def points(self, noise: np.ndarray) -> np.ndarray:
-        return self.loc + times(noise, self.scale.T)
+        points = times(noise, self.scale.T)
+        points += self.loc
+        return points
 
     def noise(self, points: np.ndarray) -> np.ndarray:
         if self.scale.ndim == 1:
@@ -28,7 +30,8 @@ class Guide(NamedTuple):
         """At `points(noise)`."""
         dense = self.scale.ndim == 2
         log_det = np.linalg.slogdet(self.scale)[1] if dense else np.log(self.scale).sum()
-        return -0.5 * ((noise**2).sum(axis=-1) + len(self.loc) * np.log(2 * np.pi)) - log_det
+        squares = np.einsum("...i,...i->...", noise, noise)
+        return -0.5 * (squares + len(self.loc) * np.log(2 * np.pi)) - log_det
 
 
 def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 from bayeslatent.blas import serial_blas
 from bayeslatent.inference import evidence, nuts
 from bayeslatent.inference.diagnostics import Mixing, mixing
+from bayeslatent.inference.guide import Guide
 from bayeslatent.inference.map import find_mode
 from bayeslatent.inference.report import Report
-from bayeslatent.inference.svi import fit_guide, judge_guide
+from bayeslatent.inference.svi import fit_guide, judge_chart, judge_guide
 from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
 from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings, planned_draws
 
@@ -76,6 +77,7 @@ def infer(
     monitor: Callable[[Draws], list[np.ndarray]] = lambda draws: list(draws.values()),
     mode_density: Density = "mode",
     fitted: bool = False,
+    may_stand: bool = False,
     doubt: str = "",
     may_sample: bool = True,
     progress: bool | None = None,
@@ -86,7 +88,8 @@ def infer(
     `monitor` picks from those, shaped (chain, draw, ...), the ones that have to converge. `doubt`
     is any reason known beforehand why a Gaussian will not do, and `may_sample` says whether "auto"
     may go on to NUTS. `fitted` says that the chart comes from a variational fit, so that the
-    guide starts at its origin and not at the nearest mode.
+    guide starts at its origin and not at the nearest mode, and `may_stand` that the guide stays
+    there if it is close enough.
     """
 
     def keep(points: np.ndarray) -> Draws:
@@ -99,16 +102,22 @@ def infer(
         return Result(keep(mode.point[None, None]), {}, report)
 
     svi = settings if isinstance(settings, SVI) else SVI()
-    start = np.zeros(target.size)
-    if not fitted:
-        start = find_mode(target, "posterior", 500, tolerance=1e-5, progress=progress).point
-    guide, converged, trace = fit_guide(
-        target, start, svi.max_iterations, generator, fitted=fitted, progress=progress
-    )
     n_draws = -(-planned_draws(svi, target.size) // _SVI_CHAINS) * _SVI_CHAINS
-    noise = generator.standard_normal((n_draws, target.size))
     scored = max(int(0.5 / target.cost), 100) // _SVI_CHAINS * _SVI_CHAINS
-    log_ratios, close = judge_guide(target, guide, noise[:scored], fitted)
+    guide, converged, close = Guide(np.zeros(target.size), np.ones(target.size)), True, False
+    if may_stand:
+        noise = generator.standard_normal((n_draws, target.size))
+        log_ratios, close = judge_chart(target, guide, noise[:scored])
+        trace = log_ratios.mean(keepdims=True)
+    if not close:
+        start = guide.loc
+        if not fitted:
+            start = find_mode(target, "posterior", 500, tolerance=1e-5, progress=progress).point
+        guide, converged, trace = fit_guide(
+            target, start, svi.max_iterations, generator, fitted=fitted, progress=progress
+        )
+        noise = generator.standard_normal((n_draws, target.size))
+        log_ratios, close = judge_guide(target, guide, noise[:scored], fitted)
     if not doubt and not (converged and close):
         doubt = "the posterior is not close enough to a Gaussian"
     report = Report(

@@ -69,17 +69,25 @@ def judge_guide(
     """The log ratios of the posterior to the guide at fresh draws, and whether they are close."""
     values, gradients = target.potentials(guide.points(noise))
     log_ratios = -values - guide.log_density(noise)
-    if not np.isfinite(log_ratios).all():
-        return log_ratios, False
-    # Half the variance of the log ratios estimates the guide's divergence from the posterior.
-    overall = log_ratios.var() / 2
+    overall = _divergence(log_ratios)
     if fitted:
         # Scales that are switched off are far from Gaussian, and nothing depends on them.
-        return log_ratios, bool(overall < 15 + target.size / 100)
+        return log_ratios, overall < 15 + target.size / 100
     # That can be small while one coordinate is in a funnel, where the guide is much too narrow.
     # There the gradient strays from a Gaussian's.
     worst = ((times(gradients, guide.scale) - noise) ** 2).mean(axis=0).max()
     return log_ratios, bool(overall < max(1.0, target.size / 200) and worst < 0.35)
+
+
+def judge_chart(target: Target, guide: Guide, noise: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The same for a standard normal `guide` in a fitted chart, without any gradient."""
+    log_ratios = target.heights(noise) - guide.log_density(noise)
+    return log_ratios, _divergence(log_ratios) < target.size / 100
+
+
+def _divergence(log_ratios: np.ndarray) -> float:
+    """Half their variance estimates the guide's divergence from the posterior."""
+    return float(log_ratios.var() / 2) if np.isfinite(log_ratios).all() else np.inf
 
 
 def _laplace(target: Target, point: np.ndarray) -> Guide:

@@ -129,10 +129,15 @@ class Target:
     def _evaluate(self) -> Compiled:
         return Compiled(_evaluate, self.problem)
 
-    def compile(self, names: tuple[str, ...]) -> None:
-        """Get `potentials`, and `values` of these sites, ready side by side."""
+    @cached_property
+    def _heights(self) -> Compiled:
+        return Compiled(_heights, self.problem)
+
+    def compile(self, names: tuple[str, ...], gradient: bool = True) -> None:
+        """Get `values` of these sites ready side by side with `potentials`, or else `heights`."""
         batch = np.zeros((self._batch, self.size)), np.int64(0)
-        calls = [(self._evaluate, (*batch, np.zeros(3))), (self._values_of(names), batch)]
+        first = (self._evaluate, (*batch, np.zeros(3))) if gradient else (self._heights, batch)
+        calls = [first, (self._values_of(names), batch)]
         if waiting := [call for call in calls if not call[0].is_ready]:
             in_threads(lambda call: call[0](*call[1]), waiting)
 
@@ -142,6 +147,10 @@ class Target:
         """The potential and its gradient at each row; infinity where either is not finite."""
         evaluate, weights = self._evaluate, np.array(_WEIGHTS[density])
         return self._finite(*self._in_batches(lambda *batch: evaluate(*batch, weights), points))
+
+    def heights(self, points: np.ndarray) -> np.ndarray:
+        """The log posterior density at each row, which compiles far sooner than its gradient."""
+        return np.nan_to_num(self._in_batches(self._heights, points), nan=-np.inf, neginf=-np.inf)
 
     @staticmethod
     def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -188,6 +197,10 @@ def _for_rows(function: Callable[[jax.Array], Any], points: jax.Array, count: ja
 
 def _evaluate(problem: Problem, points: jax.Array, count: jax.Array, weights: jax.Array) -> Any:
     return _for_rows(jax.value_and_grad(lambda x: problem.potential(x, weights)), points, count)
+
+
+def _heights(problem: Problem, points: jax.Array, count: jax.Array) -> Any:
+    return _for_rows(lambda x: -problem.potential(x), points, count)
 
 
 def _values(fixed: tuple[Problem, Any], points: jax.Array, count: jax.Array) -> Any:

@@ -58,6 +58,17 @@ def settle_relevance(
     return states[int(np.argmax(heights))].estimate(), max(heights)
 
 
+def without_faint_loadings(estimate: Estimate, view_sizes: tuple[int, ...]) -> Estimate:
+    """Zero a component's loadings in the views where it is off.
+
+    In rows that lack its own views, thousands of faint loadings would fit the other views' noise,
+    and then predict it back into the absent ones. The posterior averages that away.
+    """
+    assert estimate.relevance is not None
+    on = np.repeat(estimate.relevance.on, view_sizes, axis=0)
+    return estimate._replace(loadings=estimate.loadings * on)
+
+
 class _State:
     """Each feature's regression on the inputs, as independent normals in the prior's units."""
 

@@ -93,20 +93,23 @@ class RelevanceCoordinates(NamedTuple):
         loadings, noise = estimate.loadings / unit, estimate.noise[:, None] / unit**2
         (d, k), n_on = loadings.shape, int(found.on.any(axis=0).sum())
 
-        # The data bounds the relevance of an unused component only through its own noise.
-        views, n = view_slices(sizes), data.n_rows
-        offset = np.array([1 / (1 / noise[view]).mean() / d / np.sqrt(n) for view in views])
-        offset, step = np.tile(offset[:, None], k), np.ones((len(sizes), k))
+        # The data measures a relevance against the error of a loading. Where the loadings are zero
+        # it only bounds their sum of squares, and for an unused component only to second order.
+        views, widths = view_slices(sizes), np.array(sizes)[:, None]
+        level = np.array([[1 / (1 / noise[view]).mean()] for view in views])
+        offset = np.tile(level / d / np.sqrt(data.n_rows), k)
         offset[:, :n_on] = [1 / found.information[view, :n_on].mean(axis=0) for view in views]
-        step[:, :n_on] = np.sqrt(2 / np.array(sizes))[:, None]
-        variance = np.hstack([found.variance[:, :n_on], offset[:, n_on:]])
+        zero = np.array([~loadings[view].any(axis=0) for view in views])
+        offset[:, :n_on] *= np.where(zero, 2 / widths, 1)[:, :n_on]
+        step = np.where(zero, 0.35, np.sqrt(2 / widths))
+        variance = np.where(zero, offset / 3, found.variance)
         spread = found.prior_variance * np.repeat(variance / found.variance, sizes, axis=0)
         sd = (found.information + 1 / spread) ** -0.5
 
         variances = Positive.around(variance.ravel(), offset.ravel(), step.ravel())
         mixture = None
         if a := min(n_on, _MOST_MIXED):
-            strongest = Relevance(*(part[:, :a] for part in found))
+            strongest = Relevance(*(part[:, :a] for part in found._replace(prior_variance=spread)))
             mixture = _mixture(loadings[:, :a], noise, sd[:, :a], strongest, data, fixed)
         copies = np.asarray(n_on * np.log(2) + gammaln(k + 1) - gammaln(k - n_on + 1))
         free = None if fixed else variances
