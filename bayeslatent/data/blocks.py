@@ -80,6 +80,13 @@ def frequent_count(width: int) -> int:
     return min(width, 32) + 2
 
 
+def without_gap_lists(block: Block) -> Block:
+    """For diagonal noise, which does not use them. Their width would vary between data sets."""
+    if block.patterns is None:
+        return block
+    return block._replace(patterns=block.patterns._replace(gaps=block.n_rows, slots=block.n_rows))
+
+
 def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The rows of each pattern that occurs at least `least` times, and all the other rows."""
     packed = np.ascontiguousarray(np.packbits(observed, axis=1))

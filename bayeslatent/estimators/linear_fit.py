@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslatent.data.blocks import Observations
+from bayeslatent.data.blocks import Observations, without_gap_lists
 from bayeslatent.inference.map import Mode, find_mode
 from bayeslatent.inference.methods import Result, infer
 from bayeslatent.inference.runtime import on_device
@@ -183,8 +183,11 @@ class LinearFit:
 
     @cached_property
     def _device_data(self) -> Observations:
-        large = sum(block.values.size for block in self.data.blocks) > 1e5
-        return self.data._replace(blocks=on_device(self.data.blocks)) if large else self.data
+        blocks = self.data.blocks
+        if self.options["noise"] != "full":
+            blocks = tuple(map(without_gap_lists, blocks))
+        large = sum(block.values.size for block in blocks) > 1e5
+        return self.data._replace(blocks=on_device(blocks) if large else blocks)
 
     @property
     def _may_be_quick(self) -> bool:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import numpyro
 
-from bayeslatent.data.blocks import Observations
+from bayeslatent.data.blocks import Observations, without_gap_lists
 from bayeslatent.data.chunks import Chunks, Piece
 from bayeslatent.data.digest import centred_block
 from bayeslatent.data.lazy import LazyViews
@@ -106,10 +106,8 @@ def _sum_chunk(
         for start in range(0, len(values), _BLOCK_ROWS):
             rows = values[start : start + _BLOCK_ROWS]
             block = centred_block(rows, data.centre, _BLOCK_ROWS)
-            if block.patterns and isinstance(gaussians[0][1], LowRankCovariance):
-                # Diagonal noise does not use the lists of gaps, whose width would vary.
-                unused = np.zeros(_BLOCK_ROWS)
-                block = block._replace(patterns=block.patterns._replace(gaps=unused, slots=unused))
+            if isinstance(gaussians[0][1], LowRankCovariance):
+                block = without_gap_lists(block)
             counts = (~np.isnan(rows)).sum(axis=0, dtype=float)
             score = Compiled(_score, data._replace(blocks=(block,), n_observed=counts))
             total = _add(total, [score(gaussian) for gaussian in gaussians])

@@ -16,8 +16,11 @@ class Guide(NamedTuple):
     loc: np.ndarray
     scale: np.ndarray
 
-    def points(self, noise: np.ndarray) -> np.ndarray:
-        points = times(noise, self.scale.T)
+    def points(self, noise: np.ndarray, overwrite: bool = False) -> np.ndarray:
+        in_place = overwrite and self.scale.ndim == 1
+        points = (
+            np.multiply(noise, self.scale, out=noise) if in_place else times(noise, self.scale.T)
+        )
         points += self.loc
         return points
 

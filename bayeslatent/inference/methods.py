@@ -135,7 +135,7 @@ def infer(
     if not isinstance(settings, NUTS):
         padded = np.pad(log_ratios, (0, len(noise) - len(log_ratios)), constant_values=np.nan)
         stats = {"log_ratio": padded.reshape(_SVI_CHAINS, -1)}
-        points = guide.points(noise).reshape(_SVI_CHAINS, -1, target.size)
+        points = guide.points(noise, overwrite=True).reshape(_SVI_CHAINS, -1, target.size)
         return Result(keep(points), stats, report)
 
     del noise

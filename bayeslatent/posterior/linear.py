@@ -110,7 +110,10 @@ class Describer:
             draws = raw | {"loadings": procrustes(raw["loadings"], self._target)}
         else:
             turns = matching(raw["loadings"], self._target, self._symmetry != "permutation")
-            draws = raw | {"loadings": raw["loadings"] @ turns}
+            # In place, since fresh memory for wide draws costs more than the products.
+            draws = raw | {"loadings": np.require(raw["loadings"], requirements="W")}
+            for draw, turn in zip(draws["loadings"], turns, strict=True):
+                draw[:] = draw @ turn
             if "relevance" in raw:
                 draws["relevance"] = raw["relevance"] @ np.abs(turns)
         loadings = draws["loadings"]
