@@ -9,10 +9,10 @@ demo: $(VENV)/.runtime
 	$(BIN)/bayeslatent compare
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 quick: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow" tests
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" tests
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
