@@ -86,6 +86,14 @@ def test_transform_takes_one_view_under_another_name(fit, capsys):
     assert_allclose(scores, fit.transform({"protein": Y[:5]}))
 
 
+def test_scores_keep_their_ids_whichever_file_comes_first(fit):
+    assert run("transform results/fit.nc protein.tsv rna.csv -o swapped") == 0
+    columns, expected = ["component_0", "component_1"], table("results/scores.csv")
+    assert_allclose(
+        table("swapped/transformed.csv").loc[expected.index, columns], expected[columns]
+    )
+
+
 def test_impute_fills_cells_and_absent_rows_in_each_files_layout(fit):
     holed = RNA.iloc[:6].copy()
     holed.iloc[0, 0] = np.nan

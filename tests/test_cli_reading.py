@@ -201,3 +201,26 @@ def test_written_text_stays_text(name):
         with CalamineWorkbook.from_path(name) as book:
             back = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
         assert back[1:] == written.reset_index().values.tolist()
+
+
+def test_a_numeric_mark_for_missing_cells_matches_however_it_is_spelled():
+    assert_is_the_table(read("--missing=-999", a=TABLE.fillna(-999.0)).views["a"])
+
+
+def test_an_empty_sample_of_a_transposed_file_stays_a_row():
+    table = TABLE.set_axis([f"s{i}" for i in range(8)]).mask(np.eye(8, 1, -5, bool).repeat(3, 1))
+    view = read("--transposed", a=table.T.rename_axis("gene")).views["a"]
+    assert_frame_equal(view, table, check_names=False)
+
+
+def test_row_names_beside_an_empty_last_column_are_ambiguous():
+    with pytest.raises(ValueError, match="one cell more than the header"):
+        read(a=TABLE.assign(note="").to_csv(sep="\t", index_label=False))
+
+
+def test_a_stray_quote_does_not_swallow_rows():
+    lines = TABLE.assign(note=[*"ab", '"', *"cd", '"', *"ef"]).to_csv(
+        quoting=csv.QUOTE_NONE, quotechar="'"
+    )
+    with pytest.raises(ValueError, match="open quote"):
+        read("--delimiter", ",", a=lines)

@@ -62,6 +62,10 @@ def _text(path: Path, encoding: str | None, delimiter: str | None) -> Cells:
         rows = {line: [*map(str.strip, row)] for line, row in enumerate(reader, 1)}
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num}: {error}. Look for an open quote.") from error
+    if reader.line_num > len(rows):
+        for line, row in rows.items():
+            if any("\n" in cell and cell.count(delimiter) >= max(len(row) - 1, 1) for cell in row):
+                raise ValueError(f"A cell in line {line} holds whole rows. Look for an open quote.")
     return Cells(_filled(rows), decimal="," if delimiter == ";" else None)
 
 

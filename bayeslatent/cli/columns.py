@@ -34,17 +34,27 @@ class Columns:
 
 
 def read_columns(
-    path: Path, options: Namespace, *, match: bool = True, wanted: Collection[str] | None = None
+    path: Path,
+    options: Namespace,
+    *,
+    match: bool = True,
+    wanted: Collection[str] | None = None,
+    samples_across: bool = False,
 ) -> Columns:
-    """Read a file, with IDs if it is to `match` others. Columns not `wanted` are labels."""
+    """Read a file, with IDs if it is to `match` others. Columns not `wanted` are labels.
+
+    So are empty ones, unless the file has `samples_across` it, where they are samples.
+    """
     try:
         cells = read_cells(path, options)
         text, skipped = find_table(cells, options.header)
-        missing = missing_cells(text, options.missing)
-        values = read_numbers(text, options.decimal, cells.decimal).mask(missing)
+        values = read_numbers(text, options.decimal, cells.decimal)
+        missing = missing_cells(text, values, options.missing)
+        values = values.mask(missing)
         key = _find_id(text, values, [*options.id, *cells.ids], options.numbers) if match else None
         declared = {key, ROW_NAMES, options.groups, *options.labels, *cells.labels}
-        declared |= {*text.columns[missing.all()]} - {*options.numbers}
+        if not samples_across:
+            declared |= {*text.columns[missing.all()]} - {*options.numbers}
         open_ = [n for n in text if n not in declared and (wanted is None or n in wanted)]
         strays = (values.isna() & ~missing)[open_]
         for name in strays.columns[strays.any()]:

@@ -30,6 +30,11 @@ def find_table(cells: Cells, header: int | None) -> tuple[pd.DataFrame, list[int
     if start and start not in cells.rows:
         raise ValueError(f"Line {start} is empty, so it is not the header. Correct --header.")
     names = cells.rows[start] if start else [f"V{j + 1}" for j in range(width)]
+    if start and len(names) == width == length - 1:
+        raise ValueError(
+            "The rows have one cell more than the header, and it is empty. They may end in a "
+            "delimiter, or start with R's row names. Remove the empty column, or name each one."
+        )
     names = [""] * (len(names) == width - 1) + names
     body = {line: row for line, row in cells.rows.items() if line > start}
     if not body:

@@ -1,7 +1,7 @@
 """Which cells of a table of text are numbers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ NUMBER = re.compile("[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?
 _THOUSANDS = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
-def missing_cells(table: pd.DataFrame, marks: Iterable[str]) -> pd.DataFrame:
+def missing_cells(table: pd.DataFrame, values: pd.DataFrame, marks: Sequence[str]) -> pd.DataFrame:
+    """A mark that is a number, such as -999, also stands for -999.0 among the table's `values`."""
     found = _flat(table).str.lower().isin([*MISSING, *map(str.lower, marks)])
-    return _like(table, found.to_numpy(bool))
+    numeric = (
+        mark.replace(",", ".").replace("\u2212", "-") for mark in filter(NUMBER.fullmatch, marks)
+    )
+    return _like(table, found.to_numpy(bool)) | np.isin(values, [*map(float, numeric)])
 
 
 def read_numbers(table: pd.DataFrame, decimal: str | None, expected: str | None) -> pd.DataFrame:

@@ -55,7 +55,7 @@ def read_study(
     files, turned, match = [], transposed_views(paths, options), not options.by_position
     for name, path in paths.items():
         if name in turned:
-            files.append(_transpose(read_columns(path, options), options))
+            files.append(_transpose(read_columns(path, options, samples_across=True), options))
         else:
             wanted = None if features is None else {*features[name], *covariates}
             files.append(read_columns(path, options, match=match, wanted=wanted))
