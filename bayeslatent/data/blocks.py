@@ -97,6 +97,20 @@ def group_rows(observed: np.ndarray, least: int) -> tuple[list[np.ndarray], np.n
     return groups, np.flatnonzero(counts[codes] < least)
 
 
+def centre_columns(
+    values: np.ndarray, observed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's count and mean, and the rows less those means, with zero for a missing cell."""
+    complete = observed.all()
+    count = np.full(values.shape[1], len(values)) if complete else observed.sum(axis=0)
+    # Going by way of an observed cell makes a constant column exactly zero.
+    origin = np.nan_to_num(values[0 if complete else observed.argmax(axis=0), range(len(count))])
+    rows = values - origin if complete else np.where(observed, values - origin, 0.0)
+    shift = np.ones(len(rows)) @ rows / np.maximum(count, 1)
+    rows -= shift if complete else shift * observed
+    return count.astype(float), origin + shift, rows
+
+
 def reduce_rows(
     values: np.ndarray,
     covariates: np.ndarray | None = None,
@@ -119,12 +133,7 @@ def reduce_rows(
     complete = observed.all()
     if not complete and (used := observed.any(axis=1)).any() and not used.all():
         return reduce_rows(values[used], design[used], applies=applies, separate=separate)
-    count = np.full(values.shape[1], len(values)) if complete else observed.sum(axis=0)
-    # Going by way of an observed cell makes a constant column exactly zero.
-    origin = np.nan_to_num(values[0 if complete else observed.argmax(axis=0), range(len(count))])
-    rows = values - origin if complete else np.where(observed, values - origin, 0.0)
-    shift = np.ones(len(rows)) @ rows / np.maximum(count, 1)
-    rows -= shift if complete else shift * observed
+    count, centre, rows = centre_columns(values, observed)
     variance = np.einsum("ij,ij->j", rows, rows) / np.maximum(count, 1)
     design, offset, terms = least_squares(rows, observed, design, applies, variance)
     if design.size:
@@ -139,7 +148,7 @@ def reduce_rows(
         blocks = (Block(padded, weights, np.array([float(len(rows))]), None),)
     else:
         blocks = (_moments(rows, design, [slice(None)], None),)
-    return Observations(blocks, origin + shift + offset, variance, count.astype(float), terms)
+    return Observations(blocks, centre + offset, variance, count, terms)
 
 
 def _incomplete(

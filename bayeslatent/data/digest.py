@@ -9,6 +9,7 @@ from bayeslatent.classical.solvers import compact_root
 from bayeslatent.data.blocks import (
     Block,
     Observations,
+    centre_columns,
     frequent_count,
     group_rows,
     moment_block,
@@ -57,13 +58,8 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, observed: np.ndarray) -> "Columns":
-        ones, complete = np.ones(len(values)), observed.all()
-        count = np.full(values.shape[1], ones.sum()) if complete else ones @ observed
-        origin = np.nan_to_num(values[0 if complete else observed.argmax(0), range(len(count))])
-        near = values - origin if complete else np.where(observed, values - origin, 0.0)
-        shift = ones @ near / np.maximum(count, 1)
-        near -= shift if complete else shift * observed
-        return cls(count, origin + shift, np.einsum("ij,ij->j", near, near))
+        count, mean, rows = centre_columns(values, observed)
+        return cls(count, mean, np.einsum("ij,ij->j", rows, rows))
 
     def merge(self, other: "Columns") -> "Columns":
         count, step = self.n_observed + other.n_observed, other.mean - self.mean

@@ -110,17 +110,16 @@ class LinearEstimator(LinearResults):
         streamed = views if isinstance(views, LazyViews) and not views.digest.exact else None
         if streamed:
             check_streamed(streamed, settings, options)
-        data, typical = self._reduce(seen, terms, design, structure, prior)
+        data, typical, rows = self._reduce(seen, terms, design, structure, prior)
         scaled = scale_prior(prior or Prior(), structure.ties, typical, self.standardize)
         density: Any = "likelihood" if prior is None else "mode"
         given = options, structure, scaled, data, typical, density, self.progress
         fit = StreamedFit(*given, streamed) if streamed else LinearFit(*given)
-        estimate, steps = fit.find_estimate(self._start(fit, views, seen, terms), settings)
+        estimate, steps = fit.find_estimate(self._start(fit, views, rows, terms), settings)
 
         jobs: list[Any] = [fit.prepare(estimate, steps, settings, bool(self.rotation), generator)]
         plain_rows = seen.values is views.values and not isinstance(views, LazyViews)
         if estimate.relevance is not None and len(views.tables) > 1 and plain_rows:
-            rows = without_outliers(values, terms) if data is not typical else values
             jobs.append(lambda: better_by_ridge(fit, estimate, rows, known.covariates))
         result, *checked = in_threads(lambda job: job(), jobs)
         regressed = checked[0] if checked else ()
@@ -184,8 +183,9 @@ class LinearEstimator(LinearResults):
 
     def _reduce(
         self, seen: Views, terms: np.ndarray, design: Design, structure: Structure, prior: Any
-    ) -> tuple[Observations, Observations]:
-        """The data for the likelihood and for the starts, once it has passed the checks."""
+    ) -> tuple[Observations, Observations, np.ndarray]:
+        """The checked data for the likelihood and for the starts, and the rows of the latter."""
+        rows = seen.values
         k, applies = (
             structure.n_components,
             term_mask(terms.shape[1], seen.schema.sizes, design.own_terms),
@@ -205,21 +205,21 @@ class LinearEstimator(LinearResults):
             if prior is None and k:
                 checks.check_cells_for_flat_full_noise(seen, data)
         if self.likelihood == "student_t":
-            typical = reduce_rows(without_outliers(seen.values, terms), terms, applies=applies)
+            rows = without_outliers(rows, terms)
+            typical = reduce_rows(rows, terms, applies=applies)
             data = reduce_rows(seen.values, terms, applies=applies, separate=True)
             data = data._replace(variance=typical.variance)
-        return data, typical
+        return data, typical, rows
 
     def _start(
-        self, fit: LinearFit, views: Views, seen: Views, terms: np.ndarray
+        self, fit: LinearFit, views: Views, rows: np.ndarray, terms: np.ndarray
     ) -> Estimate | None:
         scores = initial_scores(self.init, views, fit.structure.n_components)
         if scores is None:
             return None
-        data, values = fit.typical, seen.values
-        values = values if data is fit.data else without_outliers(values, terms)
+        data = fit.typical
         residuals = (
-            values - data.centre - np.nan_to_num(terms - data.terms.centre) @ data.terms.slopes
+            rows - data.centre - np.nan_to_num(terms - data.terms.centre) @ data.terms.slopes
         )
         return start_from_scores(scores, residuals, fit.structure, fit.prior, data)
 

@@ -135,9 +135,8 @@ class DesignedPredictive:
 
     def _best_copies(self, found: Moments) -> Moments:
         """A cell stands in a row for each lag. Take it from the one that knows it best."""
-        views = []
+        views, both = [], np.stack(found, axis=-1)
         for copies, lags in zip(self.design.copies, self.design.lags, strict=True):
-            both = np.stack(found, axis=-1)
             each = np.array(
                 [
                     shifted(both[:, at], lag, self._known.groups)
