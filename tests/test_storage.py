@@ -12,8 +12,10 @@ from sklearn import decomposition
 from sklearn.exceptions import NotFittedError
 
 import bayeslatent as bl
+from tests.saved.record import results
 
 SAVED = Path(__file__).parent / "saved"
+KINDS = json.loads((SAVED / "format_1" / "kinds.json").read_text())
 
 
 def tables(missing=0.0):
@@ -93,6 +95,27 @@ def test_files_of_format_1_still_open(name):
     if hasattr(loaded, "posterior_"):
         assert "intercept" in loaded.to_arviz(log_likelihood=True)["posterior"]
         assert "Prior" in str(loaded.summary())
+
+
+@pytest.mark.parametrize("name", KINDS["fits"])
+def test_every_kind_of_fit_in_format_1_opens_whole(name, path):
+    recorded, loaded = KINDS["fits"][name], bl.load(SAVED / "format_1" / f"{name}.nc")
+    loaded.save(path)
+    for fit in loaded, bl.load(path):
+        found = results(fit, KINDS["new"])
+        for key, value in recorded["results"].items():
+            np.testing.assert_allclose(found[key], value, rtol=1e-6, atol=1e-6, err_msg=key)
+        arguments = {key: repr(value) for key, value in fit.get_params(deep=False).items()}
+        assert arguments.items() >= recorded["arguments"].items()
+        assert repr(fit) == recorded["repr"]
+        intercepts = fit.summary().filter(like="intercept[", axis=0)["mean"]
+        np.testing.assert_allclose(intercepts, recorded["results"]["mean"])
+    if loaded.method_ == "map":
+        with pytest.raises(ValueError, match="fitted by MAP"):
+            bl.compare({"old": loaded})
+    else:
+        table = bl.compare({"old": loaded, "saved again": fit})
+        assert table["elbo"].tolist() == [recorded["results"]["elbo"]] * 2
 
 
 def test_the_file_is_arviz_data_and_records_its_origin(fit, path):
