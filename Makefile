@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 NOTEBOOKS ?= notebooks/*.ipynb
 BIN := $(VENV)/bin
@@ -30,8 +31,12 @@ notebooks: $(VENV)/.docs
 bench: $(VENV)/.runtime
 	$(BIN)/python -m benchmarks.peers $(WORK)
 
-$(VENV)/.runtime: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+$(BIN)/python$(VERSION):
+	@test ! -e $(BIN)/python || { echo "$(VENV) has another Python than $(VERSION): delete it, and run make again." >&2; exit 1; }
+	@$(PYTHON) -V 2>/dev/null | grep -qF "Python $(VERSION)." || { echo "Python $(VERSION) was not found as $(PYTHON): get it with 'uv python install $(VERSION)' or from python.org, or set PYTHON=/its/path." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -1,10 +1,10 @@
 """Code that serves NumPy and JAX alike, without importing JAX."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # of NumPy or of JAX, traced or not
+type Array = Any  # of NumPy or of JAX, traced or not
 
 
 def namespace(*arrays: Any) -> Any:

@@ -31,7 +31,7 @@ class KernelAxes(NamedTuple):
     weights: np.ndarray  # (landmark, component)
     offset: np.ndarray  # (component,)
 
-    def positive(self) -> "KernelAxes":
+    def positive(self) -> KernelAxes:
         """Only the components whose eigenvalues are positive."""
         values, scores, weights, offset = (
             array[..., self.eigenvalues > 0]

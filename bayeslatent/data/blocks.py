@@ -25,7 +25,7 @@ class Patterns(NamedTuple):
     gaps: Any = None  # (group, gap): missing features, padded with indices past the last feature
     slots: Any = None  # (group, feature): a missing feature's place in `gaps`, else past the end
 
-    def with_gap_lists(self) -> "Patterns":
+    def with_gap_lists(self) -> Patterns:
         missing, n_features = self.observed == 0, self.observed.shape[1]
         n_gaps = missing.sum(axis=1)
         width = padded_size(int(n_gaps.max()))
@@ -55,10 +55,10 @@ class Block(NamedTuple):
         """The (group, feature) mask, also where nothing is missing."""
         return self.patterns.observed if self.patterns else np.ones((1, self.values.shape[-1]))
 
-    def with_gap_lists(self) -> "Block":
+    def with_gap_lists(self) -> Block:
         return self._replace(patterns=self.patterns and self.patterns.with_gap_lists())
 
-    def in_chunks(self) -> "Block | None":
+    def in_chunks(self) -> Block | None:
         """With a leading axis of chunks that stay in the cache; None for a short block."""
         if len(self.values) < 8 * _CHUNK or self.patterns is None:
             return None

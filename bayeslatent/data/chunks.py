@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from bayeslatent.data.sources import (
 from bayeslatent.data.tables import is_mudata, read_table
 from bayeslatent.data.views import is_mapping, named_sources
 
-T = TypeVar("T")
 Labelled = pd.DataFrame | pd.Series
 
 _PIECE_CELLS = 2**20
@@ -46,7 +45,7 @@ class Chunks:
     named: bool  # whether they came as a mapping
 
     @classmethod
-    def of(cls, X: Any, y: Any) -> "Chunks | None":
+    def of(cls, X: Any, y: Any) -> Chunks | None:
         """None if all the views can be read as they are."""
         if is_mudata(X):
             return None
@@ -77,7 +76,9 @@ class Chunks:
         run = delayed(partial(_run, function, tuple(self.sources), self.named), pure=False)
         return [run(number, *parts) for number, parts in enumerate(self._layout[0])]
 
-    def fold(self, function: Callable[[Iterator[Piece], int], T], merge: Callable[[T, T], T]) -> T:
+    def fold[T](
+        self, function: Callable[[Iterator[Piece], int], T], merge: Callable[[T, T], T]
+    ) -> T:
         """One pass. Results merge in a fixed order, so the scheduling cannot change the answer."""
         if not self.on_dask:
             return function(self.pieces(), 0)

@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     root: np.ndarray  # of the scatter about the mean
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Moments":
+    def of(cls, rows: np.ndarray) -> Moments:
         # Going by way of a row keeps the digits of data that lies far from zero.
         near = rows - rows[0]
         shift = np.ones(len(near)) @ near / len(near)
@@ -42,7 +42,7 @@ class Moments(NamedTuple):
         near -= shift * (1 + 1 / (np.sqrt(len(near)) - 1)) if len(near) > 1 else 0.0
         return cls(len(rows), rows[0] + shift, compact_root(near[1:]))
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """The scatter of both is their own plus that of their means, so nothing is subtracted."""
         share, step = other.n_rows / (self.n_rows + other.n_rows), other.mean - self.mean
         root = np.vstack([self.root, other.root, np.sqrt(self.n_rows * share) * step])
@@ -57,11 +57,11 @@ class Columns(NamedTuple):
     squares: np.ndarray  # about the mean
 
     @classmethod
-    def of(cls, values: np.ndarray, observed: np.ndarray) -> "Columns":
+    def of(cls, values: np.ndarray, observed: np.ndarray) -> Columns:
         count, mean, rows = centre_columns(values, observed)
         return cls(count, mean, np.einsum("ij,ij->j", rows, rows))
 
-    def merge(self, other: "Columns") -> "Columns":
+    def merge(self, other: Columns) -> Columns:
         count, step = self.n_observed + other.n_observed, other.mean - self.mean
         share = other.n_observed / np.maximum(count, 1)
         squares = self.squares + other.squares + self.n_observed * share * step * step
@@ -78,7 +78,7 @@ class Exact(NamedTuple):
     def masks(self) -> np.ndarray:
         return np.frombuffer(b"".join(self.groups), bool).reshape(-1, self.loose.shape[1])
 
-    def with_rows(self, rows: np.ndarray) -> "Exact | None":
+    def with_rows(self, rows: np.ndarray) -> Exact | None:
         """None once it no longer fits in its bound."""
         d, least = rows.shape[1], frequent_count(rows.shape[1])
         rows = np.vstack([self.loose, rows]) if len(self.loose) else rows
@@ -98,7 +98,7 @@ class Exact(NamedTuple):
         held = len(loose) + (len(groups) - _FREE_PATTERNS) * depth
         return Exact(groups, loose) if held * d <= _EXACT_CELLS else None
 
-    def merge(self, other: "Exact") -> "Exact | None":
+    def merge(self, other: Exact) -> Exact | None:
         return Exact(_joined(self.groups, other.groups.items()), self.loose).with_rows(other.loose)
 
     def blocks(self, centre: np.ndarray) -> tuple[Block, ...]:
@@ -124,7 +124,7 @@ class Digest(NamedTuple):
     hashes: np.ndarray
 
     @classmethod
-    def of(cls, pieces: Iterable[np.ndarray], width: int, seed: int) -> "Digest":
+    def of(cls, pieces: Iterable[np.ndarray], width: int, seed: int) -> Digest:
         """Of (row, feature) arrays in order. Digests that will merge need different seeds."""
         none, generator = np.empty((0, width)), np.random.default_rng(seed)
         columns = Columns(*np.zeros((3, width)))
@@ -140,10 +140,10 @@ class Digest(NamedTuple):
                 total = total._join(own, total.exact and total.exact.with_rows(rows))
         return total
 
-    def merge(self, later: "Digest") -> "Digest":
+    def merge(self, later: Digest) -> Digest:
         return self._join(later, self.exact and later.exact and self.exact.merge(later.exact))
 
-    def _join(self, later: "Digest", exact: Exact | None) -> "Digest":
+    def _join(self, later: Digest, exact: Exact | None) -> Digest:
         tickets, n_own = np.concatenate([self.tickets, later.tickets]), len(self.tickets)
         size = max(_SAMPLE_CELLS // self.head.shape[1], _LEAST_SAMPLE)
         kept = np.sort(np.argsort(tickets)[:size])

@@ -15,7 +15,7 @@ class Terms(NamedTuple):
     n_fitted: np.ndarray  # (feature,): how many slopes it has
 
     @classmethod
-    def none(cls, variance: np.ndarray) -> "Terms":
+    def none(cls, variance: np.ndarray) -> Terms:
         return cls(
             np.zeros(0), np.ones(0), np.zeros((0, len(variance))), variance, np.zeros(len(variance))
         )

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,10 @@ from bayeslatent.data import sources
 from bayeslatent.data.chunks import Chunks, Labelled, Piece
 from bayeslatent.estimators.lazy_checks import refuse_lazy
 
-F = TypeVar("F", bound=Callable[..., Any])
-Call = Callable[[Piece], Any]
+type Call = Callable[[Piece], Any]
 
 
-def by_chunks(method: F) -> F:
+def by_chunks[F: Callable[..., Any]](method: F) -> F:
     """Dask views give Dask collections, and memory maps give arrays."""
 
     @wraps(method)
@@ -109,7 +108,7 @@ def _on_dask(chunks: Chunks, call: Call, blanks: list[Any]) -> list[Any]:
             results.append(dask.dataframe.from_delayed(parts, empty, divisions))
         else:
             shapes = ((n_rows, *empty.shape[1:]) for n_rows in chunks.lengths)
-            blocks = map(partial(dask.array.from_delayed, meta=empty), parts, shapes)
+            blocks = map(partial(dask.array.from_delayed, meta=empty), parts, shapes, strict=True)
             results.append(dask.array.concatenate(list(blocks)))
     return results
 

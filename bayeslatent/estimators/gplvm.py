@@ -45,7 +45,7 @@ from bayeslatent.settings import (
 _PREDICTIVE_DRAWS = 24  # after NUTS, each of which is a Gaussian process of its own
 # A fit's mapping and units, which take a pass over all its rows. They are kept outside the
 # estimator, so that predicting changes nothing that is saved or pickled.
-_SOLVED: WeakKeyDictionary["GPLVM", tuple[gplvm_mapping.Mapping, Units]] = WeakKeyDictionary()
+_SOLVED: WeakKeyDictionary[GPLVM, tuple[gplvm_mapping.Mapping, Units]] = WeakKeyDictionary()
 
 
 class GPLVM(ProbabilisticEstimator):

@@ -31,7 +31,7 @@ from bayeslatent.models.starts import Estimate
 from bayeslatent.models.structures import Structure
 from bayeslatent.settings import MAP, Method
 
-Gaussian = tuple[Any, Covariance]  # the mean and the covariance of a row
+type Gaussian = tuple[Any, Covariance]  # the mean and the covariance of a row
 
 _BLOCK_ROWS = 2048  # always the same, so that a worker compiles once
 _POINTS_A_PASS = 128

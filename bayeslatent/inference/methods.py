@@ -15,7 +15,7 @@ from bayeslatent.inference.svi import fit_guide, judge_chart, judge_guide
 from bayeslatent.inference.target import Chart, Density, Problem, SiteChart, Target
 from bayeslatent.settings import MAP, NUTS, SVI, Method, method_settings, planned_draws
 
-Draws = dict[str, np.ndarray]
+type Draws = dict[str, np.ndarray]
 
 _SVI_CHAINS = 4
 _NUTS_SECONDS = 120.0  # the most that "auto" plans to spend on sampling

@@ -59,7 +59,7 @@ def sample(
 
 
 def _draw(
-    sampler: "_Sampler",
+    sampler: _Sampler,
     settings: NUTS,
     diagnose: Callable[[np.ndarray], Mixing],
     stop_at_divergence: bool,

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-N_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+N_CORES = os.process_cpu_count() or 1
 
 # NumPyro keeps its effect handlers on one global stack, so only one thread may run a model.
 TRACING = threading.RLock()

@@ -14,7 +14,7 @@ from numpyro.infer.initialization import init_to_median
 
 from bayeslatent.inference.runtime import N_CORES, TRACING, Compiled, in_threads
 
-Density = Literal["posterior", "mode", "likelihood"]
+type Density = Literal["posterior", "mode", "likelihood"]
 
 # How much of the log prior, of the sites' own measures and of the Jacobian each density has.
 _WEIGHTS = {"posterior": (1.0, 0.0, 1.0), "mode": (1.0, 1.0, 0.0), "likelihood": (0.0, 0.0, 0.0)}
@@ -47,7 +47,7 @@ class SiteChart(NamedTuple):
     @classmethod
     def of(
         cls, model: Callable[..., Any], arguments: dict[str, Any], start: dict[str, Any]
-    ) -> "SiteChart":
+    ) -> SiteChart:
         """Start at the given values of sites, and the other sites at their prior medians."""
         with TRACING, jax.enable_x64(True):
             medians = handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_median)

@@ -77,10 +77,10 @@ class Kernel(ABC):
             }
         )
 
-    def __add__(self, other: "Kernel") -> "Sum":
+    def __add__(self, other: Kernel) -> Sum:
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
-    def __mul__(self, other: "Kernel") -> "Product":
+    def __mul__(self, other: Kernel) -> Product:
         return Product(self, other) if isinstance(other, Kernel) else NotImplemented
 
 

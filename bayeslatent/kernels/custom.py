@@ -95,7 +95,7 @@ class Custom(Elementary):
         shape = (4, 5) if x.shape[1] < 4 else (2, 3)
         try:
             return self._apply(xp, *(x[np.zeros(n, dtype=int)] for n in shape)).shape == shape
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return False
 
 

@@ -137,7 +137,7 @@ class DenseCovariance(NamedTuple):
         return _pick(padded, patterns.slots[:, None])
 
 
-Covariance = LowRankCovariance | DenseCovariance
+type Covariance = LowRankCovariance | DenseCovariance
 
 
 def observed_grams(columns: Array, patterns: Patterns | None) -> Array:

@@ -31,8 +31,7 @@ def invert_along_last(stack: Array) -> tuple[Array, Array]:
     """
     xp, size = namespace(stack), len(stack)
     if size > _LARGEST_SWEEP:
-        # One at a time, because concurrent batched factorisations can deadlock JAX 0.10.
-        inverse, log_det = jax.lax.map(_invert_one, stack.T)
+        inverse, log_det = jax.vmap(_invert_one)(stack.T)
         return inverse.T, log_det
 
     def sweep(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.settings import Prior
 
 # What can be done to the components without changing the posterior.
-Symmetry = Literal["rotation", "signed permutation", "permutation"]
+type Symmetry = Literal["rotation", "signed permutation", "permutation"]
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Relevant:
         )
 
 
-LoadingPrior = Free | Matched | Relevant
+type LoadingPrior = Free | Matched | Relevant
 
 
 def by_feature(by_view: Array, sizes: tuple[int, ...]) -> Array:

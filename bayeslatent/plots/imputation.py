@@ -82,7 +82,7 @@ def _in_order(truth: Any, other: Any) -> Any:
     if isinstance(truth, Mapping) and isinstance(other, Mapping) and set(truth) == set(other):
         return {view: _in_order(truth[view], other[view]) for view in truth}
     if isinstance(truth, tuple) and isinstance(other, tuple) and len(truth) == len(other):
-        return tuple(map(_in_order, truth, other))
+        return tuple(map(_in_order, truth, other, strict=True))
     if isinstance(truth, pd.DataFrame | pd.Series) and isinstance(other, type(truth)):
         for axis, (wanted, own) in enumerate(zip(truth.axes, other.axes, strict=True)):
             if own.is_unique and len(own) == len(wanted) and wanted.isin(own).all():

@@ -22,7 +22,7 @@ class LatentDensity(NamedTuple):
     width: np.ndarray  # (component,)
 
     @classmethod
-    def of(cls, scores: np.ndarray, variance: np.ndarray, relevance: np.ndarray) -> "LatentDensity":
+    def of(cls, scores: np.ndarray, variance: np.ndarray, relevance: np.ndarray) -> LatentDensity:
         """The widths are a multiple of the lengthscales, chosen by leave-one-out likelihood."""
         if len(scores) > _MOST_CENTRES:
             scores = np.random.default_rng(0).choice(scores, _MOST_CENTRES, replace=False)

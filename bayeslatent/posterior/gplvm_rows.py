@@ -74,7 +74,7 @@ def _misfit(mapping: Mapping, candidates: np.ndarray) -> Callable[[np.ndarray], 
     return misfit
 
 
-def _batches(mapping: Mapping, cells: np.ndarray) -> Iterator[tuple[slice, "_Rows", np.ndarray]]:
+def _batches(mapping: Mapping, cells: np.ndarray) -> Iterator[tuple[slice, _Rows, np.ndarray]]:
     """Some rows at a time, each with the training scores that it starts from."""
     candidates = mapping.density.scores
     misfit = _misfit(mapping, candidates)

@@ -17,7 +17,7 @@ from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear_predictive import LinearPredictive
 from bayeslatent.posterior.series import ar_matrices
 
-Draws = dict[str, np.ndarray]
+type Draws = dict[str, np.ndarray]
 
 DIMENSIONS = {
     "canonical_correlation": ("canonical_pair",),

@@ -21,7 +21,7 @@ from bayeslatent.posterior.linear_parts import Cutter, Part
 from bayeslatent.posterior.pooling import affine_moments, pooled_moments
 from bayeslatent.posterior.predictive import Moments
 
-_Unknowns = Literal["scores", "cells"]
+type _Unknowns = Literal["scores", "cells"]
 
 
 class LinearPredictive:
@@ -42,17 +42,17 @@ class LinearPredictive:
     def __len__(self) -> int:
         return len(self.noise)
 
-    def given(self, terms: np.ndarray) -> "LinearPredictive":
+    def given(self, terms: np.ndarray) -> LinearPredictive:
         """The same mixture for rows with these centred (row, term) terms, in place of zeros."""
         other = copy(self)
         other._terms = terms if terms.size else None
         return other
 
-    def mean_draw(self) -> "LinearPredictive":
+    def mean_draw(self) -> LinearPredictive:
         parts = self.intercept, self.loadings, self.noise, self.coefficients, self.dof
         return LinearPredictive(*(None if p is None else p.mean(axis=0)[None] for p in parts))  # type: ignore[arg-type]
 
-    def of_features(self, at: np.ndarray) -> "LinearPredictive":
+    def of_features(self, at: np.ndarray) -> LinearPredictive:
         """The marginal distribution of some features."""
         noise = self.noise[:, at] if self.noise.ndim == 2 else self.noise[:, at[:, None], at]
         parts = self.intercept[:, at], self.loadings[:, at], noise, self.coefficients[..., at]

@@ -28,7 +28,7 @@ def output_of(*command):
     """What a command prints, or None if it is absent or fails."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
     return done.stdout.strip()
 

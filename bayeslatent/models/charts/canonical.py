@@ -75,7 +75,7 @@ class CanonicalCoordinates(NamedTuple):
         prior: ScaledPrior,
         data: Observations,
         margin: float | None,
-    ) -> "CanonicalCoordinates":
+    ) -> CanonicalCoordinates:
         (dx, dy), k, n = structure.view_sizes, structure.n_components, _paired_rows(data, structure)
         covariance = estimate.noise + estimate.loadings @ estimate.loadings.T
         joint = np.linalg.cholesky(covariance / np.outer(prior.scale, prior.scale))

@@ -39,7 +39,7 @@ class Trapezoid(NamedTuple):
     @classmethod
     def around(
         cls, loadings: np.ndarray, noise: np.ndarray, n: float, margin: float | None
-    ) -> "Trapezoid":
+    ) -> Trapezoid:
         d, k = loadings.shape
         root = np.sqrt(noise) if noise.ndim == 1 else np.linalg.cholesky(noise)
         whitened = loadings / root[:, None] if noise.ndim == 1 else np.linalg.solve(root, loadings)
@@ -95,7 +95,7 @@ class Orthant(NamedTuple):
     @classmethod
     def around(
         cls, loadings: np.ndarray, noise: np.ndarray, n: float, margin: float | None
-    ) -> "Orthant":
+    ) -> Orthant:
         variance = noise if noise.ndim == 1 else np.diag(noise)
         step = np.sqrt((variance[:, None] + loadings**2 / 2) / n)
         steps = np.maximum(loadings / step, 0.01 if margin is None else 0.5)

@@ -51,7 +51,7 @@ class MeanCoordinates(NamedTuple):
         prior: ScaledPrior,
         data: Observations,
         own_terms: tuple[int, ...],
-    ) -> "MeanCoordinates":
+    ) -> MeanCoordinates:
         slopes = data.terms.slopes if estimate.coefficients is None else estimate.coefficients
         origin, views = np.vstack([estimate.mean, slopes]), view_slices(structure.view_sizes)
         n_common, own_terms = len(origin) - sum(own_terms), own_terms * any(own_terms)

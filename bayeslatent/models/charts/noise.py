@@ -28,7 +28,7 @@ class VarianceCoordinates(NamedTuple):
     @classmethod
     def around(
         cls, estimate: Estimate, groups: np.ndarray, prior: ScaledPrior, data: Observations
-    ) -> "VarianceCoordinates":
+    ) -> VarianceCoordinates:
         def pool(values: np.ndarray) -> np.ndarray:
             return np.bincount(groups, data.n_observed * values) / np.bincount(
                 groups, data.n_observed
@@ -90,7 +90,7 @@ class CovarianceCoordinates(NamedTuple):
         slices: list[slice],
         prior: ScaledPrior,
         data: Observations,
-    ) -> "CovarianceCoordinates":
+    ) -> CovarianceCoordinates:
         """`root` is the Cholesky factor of the estimate's noise, which `whitened` the loadings."""
         views, k = [], whitened.shape[1]
         for view in slices:
@@ -130,7 +130,7 @@ class DofCoordinate(NamedTuple):
     size: int = 1
 
     @classmethod
-    def around(cls, dof: float, n_rows: float) -> "DofCoordinate":
+    def around(cls, dof: float, n_rows: float) -> DofCoordinate:
         step = min(np.sqrt((2 + dof) / n_rows), 0.7)
         return cls(Positive.around(*np.array([[dof - LEAST_DOF], [LEAST_DOF], [step]])))
 

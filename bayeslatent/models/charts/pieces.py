@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from bayeslatent.arrays import Array
 
-Sites = dict[str, Array]
+type Sites = dict[str, Array]
 
 
 class Reader:
@@ -62,7 +62,7 @@ class Positive(NamedTuple):
     origin: Array
 
     @classmethod
-    def around(cls, value: np.ndarray, offset: np.ndarray, step: np.ndarray) -> "Positive":
+    def around(cls, value: np.ndarray, offset: np.ndarray, step: np.ndarray) -> Positive:
         steps = np.maximum(np.log1p(value / offset) / step, 0.05)
         return cls(offset, step, inverse_softplus(steps))
 
@@ -81,7 +81,7 @@ class Levels(NamedTuple):
     step: Array
 
     @classmethod
-    def around(cls, roots: list[np.ndarray]) -> "Levels":
+    def around(cls, roots: list[np.ndarray]) -> Levels:
         """Near the likeliest levels, for covariances with these roots."""
         origins, steps = [], []
         for root in roots:

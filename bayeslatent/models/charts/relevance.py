@@ -88,7 +88,7 @@ class RelevanceCoordinates(NamedTuple):
         prior: ScaledPrior,
         data: Observations,
         fixed: bool,
-    ) -> "RelevanceCoordinates":
+    ) -> RelevanceCoordinates:
         assert estimate.relevance is not None
         unit, found, sizes = prior.loading_unit[:, None], estimate.relevance, structure.view_sizes
         loadings, noise = estimate.loadings / unit, estimate.noise[:, None] / unit**2

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslatent.data.blocks import group_rows
 from bayeslatent.data.views import view_slices
 
-Units = tuple[np.ndarray, np.ndarray]  # each feature's centre and scale
+type Units = tuple[np.ndarray, np.ndarray]  # each feature's centre and scale
 
 
 class Block(NamedTuple):
@@ -42,12 +42,12 @@ class Columns(NamedTuple):
         blocks = (block for view in self.views for block in view)
         return sum(block.values[..., -1].sum() * block.features.shape[1] for block in blocks)
 
-    def batch(self, rows: np.ndarray) -> "Columns":
+    def batch(self, rows: np.ndarray) -> Columns:
         """Some rows that stand for all. They keep the whole table's centre and Jacobian."""
         views = (tuple(Block(b.values[rows], b.features) for b in view) for view in self.views)
         return self._replace(views=tuple(views))
 
-    def subset(self, rows: np.ndarray) -> "Columns":
+    def subset(self, rows: np.ndarray) -> Columns:
         """Some rows as a table of their own: centred again, and on the same scale."""
         views, centre, counts = (
             self.batch(rows).views,

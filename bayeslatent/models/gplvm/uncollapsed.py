@@ -39,14 +39,16 @@ def row_sums(objective: Objective, state: State, factor: float) -> list[Sums]:
     found = []
     for process, blocks in zip(objective.processes(state), objective.data.views, strict=True):
         basis, tables = whitened_basis(process, objective.hasty), [b.values for b in blocks]
-        each = map(_sums, psi_statistics(basis, objective.inputs(state), tables), tables)
+        each = map(
+            _sums, psi_statistics(basis, objective.inputs(state), tables), tables, strict=True
+        )
         found += [Sums(*(factor * part for part in sums)) for sums in each]
     return found
 
 
 def best_weights(objective: Objective, state: State, sums: list[Sums]) -> list[Weights]:
     """Those that maximise the bound of the rows behind `sums`, and so collapse it."""
-    return list(map(_best, sums, _noises(objective, state)))
+    return list(map(_best, sums, _noises(objective, state), strict=True))
 
 
 def uncollapsed_bound(
@@ -56,7 +58,7 @@ def uncollapsed_bound(
 
     On all rows and at the best weights it is `Objective.terms(state).objective`.
     """
-    blocks = sum(map(_block_bound, sums, weights, _noises(objective, state)))
+    blocks = sum(map(_block_bound, sums, weights, _noises(objective, state), strict=True))
     return objective.data.log_jacobian + blocks - factor * divergence(state)
 
 
