@@ -39,7 +39,8 @@ class LinearChart(NamedTuple):
         return int(self.parts[0].n_weak)
 
     def __call__(self, coordinates: Array) -> tuple[Sites, Array]:
-        reader, sites = Reader(coordinates), Sites()
+        reader = Reader(coordinates)
+        sites: Sites = {}
         for part in self.parts:
             sites |= part.read(reader)
         return sites | self.mean.read(reader, sites.get("loadings")), reader.log_jacobian
