@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslatent.classical.solvers import compact_root
+from bayeslatent.data.resolution import noise_floor
 from bayeslatent.data.terms import Terms, least_squares
 
 # Every cell counts as known to within this share of its column's variance. That bounds the
@@ -79,6 +80,7 @@ class Observations(NamedTuple):
     variance: np.ndarray  # (feature,): what the terms leave
     n_observed: np.ndarray  # (feature,)
     terms: Terms
+    noise_floor: np.ndarray  # (feature,): the variance that its resolution leaves unexplained
     # (feature,) sums of squares. Where they are given, diagonal noise takes a quicker likelihood,
     # which loses digits as the noise vanishes.
     squares: np.ndarray | None = None
@@ -167,8 +169,9 @@ def reduce_rows(
         blocks = (Block(padded, weights, np.array([float(len(rows))]), None),)
     else:
         blocks = (_moments(rows, design, [slice(None)], None),)
+    floor = noise_floor(values, variance)
     return Observations(
-        blocks, centre + offset, variance, count, terms, separate=() if separate else None
+        blocks, centre + offset, variance, count, terms, floor, separate=() if separate else None
     )
 
 

@@ -16,6 +16,7 @@ from bayeslatent.data.blocks import (
     row_block,
 )
 from bayeslatent.data.hashing import hash_sums
+from bayeslatent.data.resolution import noise_floor
 from bayeslatent.data.terms import Terms
 from bayeslatent.posterior.serial import SERIAL_ROWS
 
@@ -162,7 +163,8 @@ class Digest(NamedTuple):
         count, centre, squares = self.columns
         blocks = self.exact.blocks(centre) if self.exact else (self._inflated_sample(),)
         variance = squares / np.maximum(count, 1)
-        return Observations(blocks, centre, variance, count, Terms.none(variance))
+        floor = noise_floor(self.sample, variance)
+        return Observations(blocks, centre, variance, count, Terms.none(variance), floor)
 
     def outline(self) -> np.ndarray:
         """Rows with NaN where the data has it. A pattern stops at more rows than features."""

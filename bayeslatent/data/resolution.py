@@ -2,6 +2,8 @@
 
 import numpy as np
 
+HIGHEST_FLOOR = 1 / 3  # of a column's variance
+
 _MOST_CELLS = 2**18  # that are looked at,
 _LEAST_ROWS = 1000  # unless that would be fewer rows than this
 
@@ -16,7 +18,7 @@ def noise_floor(values: np.ndarray, variance: np.ndarray) -> np.ndarray:
     >>> 12 * noise_floor(values, values.var(axis=0))
     array([1., 0.])
     """
-    return np.minimum(resolution(values) ** 2 / 12, variance / 3)
+    return np.minimum(resolution(values) ** 2 / 12, HIGHEST_FLOOR * variance)
 
 
 def resolution(values: np.ndarray) -> np.ndarray:
@@ -26,10 +28,19 @@ def resolution(values: np.ndarray) -> np.ndarray:
     """
     n_rows = max(_MOST_CELLS // values.shape[1], _LEAST_ROWS)
     ordered = np.sort(values[:: -(-len(values) // n_rows)].T, axis=1)
+    has_ties = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
     steps = np.zeros(len(ordered))
-    for j in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)):
-        levels, counts = np.unique(ordered[j, ~np.isnan(ordered[j])], return_counts=True)
-        gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
-        nearest = np.where(counts > 1, np.minimum(gaps[:-1], gaps[1:]), 0.0)
-        steps[j] = np.median(np.repeat(nearest, counts))
+    steps[has_ties] = _median_gap(ordered[has_ties])
     return steps
+
+
+def _median_gap(ordered: np.ndarray) -> np.ndarray:
+    """Of (feature, row) values that are sorted, with the missing ones last."""
+    before = np.pad(ordered[:, :-1], ((0, 0), (1, 0)), constant_values=np.nan)
+    after = np.pad(ordered[:, 1:], ((0, 0), (0, 1)), constant_values=np.nan)
+    lower = np.maximum.accumulate(np.where(before < ordered, before, -np.inf), axis=1)
+    higher = np.minimum.accumulate(np.where(after > ordered, after, np.inf)[:, ::-1], axis=1)
+    gaps = np.minimum(ordered - lower, higher[:, ::-1] - ordered)
+    gaps[(before != ordered) & (after != ordered) & ~np.isnan(ordered)] = 0
+    middle = (~np.isnan(ordered)).sum(axis=1) // 2
+    return np.sort(gaps, axis=1)[np.arange(len(gaps)), middle]

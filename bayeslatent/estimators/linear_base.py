@@ -72,7 +72,9 @@ class LinearEstimator(LinearArguments):
             rows = without_outliers(values, terms)
             typical = reduce(rows)
             data = reduce(values, separate=True)._replace(variance=typical.variance)
-        scaled = scale_prior(prior or Prior(), structure.ties, typical, self.standardize)
+        scaled = scale_prior(prior or Prior(), structure, typical, self.standardize)
+        if prior is None:  # the floor is part of the prior
+            scaled = scaled._replace(noise_floor=np.zeros_like(scaled.noise_floor))
         density: Any = "likelihood" if prior is None else "mode"
         fit = kind(options, structure, scaled, data, typical, density, self.progress)
         estimate, steps = fit.find_estimate(self._start(fit, views, rows, terms), settings)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslatent.inference import evidence
 from bayeslatent.inference.guide import Guide, map_spectrum, mean_outer, times
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.target import Target
@@ -23,6 +24,21 @@ class Variational(NamedTuple):
     guide: Guide
     converged: bool
     elbo_trace: np.ndarray
+
+
+class _Probe(NamedTuple):
+    """What mirrored draws say of a guide."""
+
+    guide: Guide
+    elbo: float
+    elbo_se: float
+    noise: np.ndarray  # (pair, coordinate): the draws, whitened
+    slopes: np.ndarray  # the even part of the whitened gradient at each pair
+    excess: np.ndarray  # its odd part, less what a standard normal would give
+
+    def is_below(self, other: _Probe) -> bool:
+        """Whether this guide's ELBO is the lower by more than chance explains."""
+        return other.elbo - self.elbo > 4 * float(np.hypot(self.elbo_se, other.elbo_se))
 
 
 def fit_guide(
@@ -46,17 +62,22 @@ def fit_guide(
     window = 10 if 2 * pairs * target.cost < _SLOW_STEP else 4
     trace: list[float] = []
     remaining: list[float] = []
+    rate, accepted = 1.0, None
     with progress_bar("SVI", show=progress) as bar:
         for _ in range(max_iterations):
             bar.update()
-            noise = generator.standard_normal((pairs, size))
-            values, gradients = target.potentials(guide.points(np.concatenate([noise, -noise])))
-            if not np.isfinite(values).all():
+            probe = _probe(target, guide, generator.standard_normal((pairs, size)))
+            if probe is None:
                 guide = Guide(guide.loc, guide.scale * 0.7)
                 continue
-            trace.append(float(-values.mean() - guide.log_density(noise).mean()))
-            ahead, behind = np.split(times(gradients, guide.scale), 2)
-            guide, left = _step(guide, noise, (ahead + behind) / 2, (ahead - behind) / 2 - noise)
+            if accepted is not None and probe.is_below(accepted):
+                # Coordinates that move together overshoot, which a diagonal guide cannot foresee.
+                rate /= 2
+                guide = _step(accepted, rate)[0]
+                continue
+            accepted = probe
+            trace.append(probe.elbo)
+            guide, left = _step(probe, rate)
             remaining.append(left)
             if _settled(remaining, trace, tolerance, window):
                 return Variational(guide, True, np.array(trace))
@@ -100,24 +121,34 @@ def _laplace(target: Target, point: np.ndarray) -> Guide:
     return Guide(point, scale)
 
 
-def _step(
-    guide: Guide, noise: np.ndarray, slopes: np.ndarray, excess: np.ndarray
-) -> tuple[Guide, float]:
-    """The next guide, and an estimate of the nats by which this one falls short of the best.
+def _probe(target: Target, guide: Guide, noise: np.ndarray) -> _Probe | None:
+    """None if the density vanishes at one of the draws."""
+    values, gradients = target.potentials(guide.points(np.concatenate([noise, -noise])))
+    if not np.isfinite(values).all():
+        return None
+    log_ratios = -values.reshape(2, -1).mean(axis=0) - guide.log_density(noise)
+    ahead, behind = np.split(times(gradients, guide.scale), 2)
+    slopes, excess = (ahead + behind) / 2, (ahead - behind) / 2 - noise
+    return _Probe(guide, *evidence.elbo(log_ratios), noise, slopes, excess)
 
-    The rows of `slopes` and `excess` are the even and odd parts of the whitened gradient, the
-    latter less what a standard normal would give. By Stein's lemma, excess times noise averages
-    the curvature's departure from the identity.
+
+def _step(probe: _Probe, rate: float) -> tuple[Guide, float]:
+    """The next guide, and an estimate of the nats by which the probed one falls short of the best.
+
+    By Stein's lemma, excess times noise averages the curvature's departure from the identity.
+    `rate` shortens the step.
     """
+    guide, _, _, noise, slopes, excess = probe
     halves = slice(0, None, 2), slice(1, None, 2)
     slope, slope_gain, slope_share = _denoise(*(slopes[half].mean(axis=0) for half in halves))
     bend, bend_gain, bend_share = _denoise(
         *(mean_outer(excess[half], noise[half], guide.scale) for half in halves)
     )
-    change = map_spectrum(lambda b: np.maximum(1 + max(bend_share, 0.03) * b, 0.5) ** -0.5, bend)
+    bend *= rate * max(bend_share, 0.03)
+    change = map_spectrum(lambda b: np.maximum(1 + b, 0.5) ** -0.5, bend)
     scale = times(guide.scale, change)
     move = times(slope, change) * max(slope_share, 0.1)
-    move /= max(1.0, np.abs(move).max())
+    move *= rate / max(1.0, np.abs(move).max())
     return Guide(guide.loc - times(move, scale.T), scale), slope_gain / 2 + bend_gain / 4
 
 

@@ -184,7 +184,8 @@ class _State:
             np.bincount(self.groups, part) / 2 for part in (data.n_observed, left / unit)
         )
         root = np.sqrt((half - 1) ** 2 + 4 * total / self.prior.noise_scale)
-        self.noise = unit * (2 * total / (half - 1 + root))[self.groups]
+        mode = unit * (2 * total / (half - 1 + root))[self.groups]
+        self.noise = np.maximum(mode, self.prior.noise_floor / self.unit**2)
 
         ratio = variance / self.prior_variance
         return -0.5 * float(

@@ -89,7 +89,7 @@ def linear_model(
         applies = term_mask(n_terms, sizes, own_terms)
         data = reduce_rows(data, covariates, applies=applies, separate=heavy)
     if not isinstance(prior, ScaledPrior):
-        prior = scale_prior(prior or Prior(), structure.ties, data, n_terms=n_terms)
+        prior = scale_prior(prior or Prior(), structure, data, n_terms=n_terms)
 
     drawn = sample_parameters(structure, prior, own_terms, heavy)
     intercept, coefficients, loadings, noise_root, covariance, dof = drawn

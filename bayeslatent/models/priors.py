@@ -1,6 +1,6 @@
 """The prior of the linear models in the user's units, and the sites that all structures share."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +11,12 @@ from jax.scipy.linalg import block_diag
 
 from bayeslatent.arrays import Array, namespace
 from bayeslatent.data.blocks import Observations
+from bayeslatent.data.resolution import HIGHEST_FLOOR
 from bayeslatent.data.views import view_slices
 from bayeslatent.settings import Prior
+
+if TYPE_CHECKING:
+    from bayeslatent.models.structures import Structure
 
 LEAST_DOF = 2.0  # so that rows have a variance
 _FEW_CELLS = 5
@@ -24,6 +28,7 @@ class ScaledPrior(NamedTuple):
     location: Array  # (feature,)
     scale: Array  # (feature,)
     noise_unit: Array  # (feature,): the variance in which a feature's noise is measured
+    noise_floor: Array  # (feature,): the least noise variance
     loading_unit: Array  # (feature,)
     coefficient_sd: Array  # (term, feature)
     intercept_scale: float
@@ -35,17 +40,18 @@ class ScaledPrior(NamedTuple):
 
 def scale_prior(
     prior: Prior,
-    groups: tuple[np.ndarray, np.ndarray],
+    structure: Structure,
     data: Observations | None,
     standardize: bool = False,
     n_terms: int = 0,
 ) -> ScaledPrior:
     """Settle the prior's location and scale: its own, else the data's, else 0 and 1.
 
-    Features with the same number in the first of `groups` share a noise variance, and in the
-    second, their loadings: as they are, or after each is divided by its scale if `standardize` is
-    set. `n_terms` counts the terms where there is no data.
+    Features that the structure ties share a noise variance or their loadings: as they are, or
+    after each is divided by its scale if `standardize` is set. `n_terms` counts the terms where
+    there is no data.
     """
+    groups = structure.ties
     d, xp = len(groups[0]), np if data is None else namespace(data.variance)
     defaults = (np.zeros(d), np.ones(d)) if data is None else (data.centre, _noise_sd(data))
     location = _per_feature("location", prior.location, defaults[0])
@@ -53,22 +59,42 @@ def scale_prior(
     if prior.scale is not None and (scale <= 0).any():
         raise ValueError("The prior's scale must be positive.")
 
-    def pooled(variance: Array, by: np.ndarray) -> Array:
-        counts = np.bincount(by)
-        sums = np.bincount(by, variance) if xp is np else segment_sum(variance, by, len(counts))
-        return (sums / counts)[by]
-
-    noise_unit = pooled(scale**2, groups[0])
+    noise_unit = _pooled(scale**2, groups[0])
     scale = xp.where(scale > 0, scale, xp.sqrt(noise_unit))
-    loading_unit = scale if standardize else xp.sqrt(pooled(scale**2, groups[1]))
+    loading_unit = scale if standardize else xp.sqrt(_pooled(scale**2, groups[1]))
     noise_unit = scale**2 if standardize else noise_unit
+    floor = np.zeros(d) if data is None else _noise_floor(data, structure, noise_unit)
     # A covariate's effect is measured against all of a feature's spread, not what it leaves.
     spread, term_sd = scale, np.ones(n_terms) if data is None else data.terms.sd
     if data is not None and prior.scale is None:
         spread = xp.maximum(xp.sqrt(data.terms.total_variance), scale)
     coefficient_sd = prior.coefficient_scale * spread / term_sd[:, None]
-    widths = (float(getattr(prior, name)) for name in ScaledPrior._fields[5:])
-    return ScaledPrior(location, scale, noise_unit, loading_unit, coefficient_sd, *widths)
+    widths = (float(getattr(prior, name)) for name in ScaledPrior._fields[6:])
+    return ScaledPrior(location, scale, noise_unit, floor, loading_unit, coefficient_sd, *widths)
+
+
+def _pooled(values: Array, groups: np.ndarray) -> Array:
+    """Each feature's value replaced by the mean of its group's."""
+    counts = np.bincount(groups)
+    if namespace(values) is np:
+        return (np.bincount(groups, values) / counts)[groups]
+    return (segment_sum(values, groups, len(counts)) / counts)[groups]
+
+
+def _noise_floor(data: Observations, structure: Structure, unit: Array) -> Array:
+    """The least noise variance that the features' resolution and their cells can support.
+
+    A feature's own parameters reproduce as many of its cells exactly. Only the cells beyond those
+    can show that the noise is small, so the floor rises as they run out.
+    """
+    xp, groups = namespace(data.variance), structure.groups
+    n_parameters = 1 + structure.n_free_loadings + data.terms.n_fitted
+    spare = (
+        _pooled(xp.maximum(data.n_observed - n_parameters, 0), groups) * np.bincount(groups)[groups]
+    )
+    shortage = xp.maximum(1 - spare / _FEW_CELLS, 0)
+    floor = xp.maximum(data.noise_floor, shortage * HIGHEST_FLOOR * data.variance)
+    return unit * _pooled(floor / unit, groups)
 
 
 def _noise_sd(data: Observations) -> Array:
@@ -132,7 +158,7 @@ def sample_dof() -> Array:
 
 
 def sample_relative_noise(prior: ScaledPrior, size: int) -> Array:
-    """Noise variances in units of `prior.noise_unit`."""
+    """Noise variances less their floors, in units of `prior.noise_unit`."""
     exponential = dist.Exponential(jnp.full(size, 1 / prior.noise_scale), validate_args=False)
     measure = {"log_measure": lambda value: jnp.log(value).sum()}
     return numpyro.sample("relative_noise", exponential.to_event(1), infer=measure)

@@ -98,7 +98,7 @@ def start_from_relations(
     centred = np.linalg.qr(np.concatenate([p.reshape(-1, d + 1) for p in parts]), mode="r")[1:, 1:]
     root = centred / np.sqrt(n_rows)
     left = 1 / (np.linalg.inv(np.linalg.qr(_jittered(root, data), mode="r")) ** 2).sum(axis=1)
-    left *= n_rows / (n_rows - d)
+    left = np.maximum(left * n_rows / (n_rows - d), prior.noise_floor)
     loadings = _factor_start(root, left, structure, prior, data).loadings
     return Estimate(data.centre, loadings, left)
 
@@ -261,7 +261,8 @@ def _with_noise(
     groups = structure.groups
     left = np.maximum(data.variance - (loadings**2).sum(axis=1), 0) + JITTER * data.variance
     relative = np.bincount(groups, left / prior.noise_unit) / np.bincount(groups)
-    return Estimate(data.centre, loadings, prior.noise_unit * relative[groups])
+    noise = np.maximum(prior.noise_unit * relative[groups], prior.noise_floor)
+    return Estimate(data.centre, loadings, noise)
 
 
 def _within_views(root: np.ndarray, loadings: np.ndarray, structure: Structure) -> np.ndarray:

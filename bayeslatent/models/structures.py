@@ -14,7 +14,7 @@ from bayeslatent.models import priors
 from bayeslatent.models.covariance import Covariance, DenseCovariance, LowRankCovariance
 from bayeslatent.models.distributions import MatrixCauchy
 from bayeslatent.models.linalg import cholesky, invert_lower, log_diagonal
-from bayeslatent.models.loadings import Free, LoadingPrior, Matched, tied_features
+from bayeslatent.models.loadings import Free, LoadingPrior, Matched, Relevant, tied_features
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.view_covariance import ViewCovariance, split_view
 from bayeslatent.settings import Prior
@@ -54,6 +54,11 @@ class Structure:
         return d * k - k * (k - 1) // 2 + self._n_noise_parameters
 
     @property
+    def n_free_loadings(self) -> int:
+        """Of each feature. Under ARD none is free, since the view's other features shrink them."""
+        return 0 if isinstance(self.loadings, Relevant) else self.n_components
+
+    @property
     def _n_noise_parameters(self) -> int:
         return int(self.groups.max()) + 1
 
@@ -62,7 +67,7 @@ class Structure:
 
     def describe(self, prior: Prior) -> str:
         """The distributions that `sample` draws from, in words."""
-        noise = f"noise variance ~ Exponential(mean {prior.noise_scale:g})"
+        noise = f"noise variance beyond rounding ~ Exponential(mean {prior.noise_scale:g})"
         return f"{self.loadings.describe(prior)}, {noise}"
 
     def _sample_loadings(self, prior: ScaledPrior) -> Array:
@@ -81,7 +86,8 @@ class Diagonal(Structure):
         relative = priors.sample_relative_noise(prior, len(sizes))
         if len(sizes) < len(self.groups):
             relative = (np.eye(len(sizes))[self.groups] * relative).sum(axis=1)
-        noise = numpyro.deterministic("noise_variance", prior.noise_unit * relative)
+        noise = prior.noise_floor + prior.noise_unit * relative
+        numpyro.deterministic("noise_variance", noise)
         return Parameters(loadings, jnp.sqrt(noise), LowRankCovariance(loadings, noise))
 
 

@@ -39,7 +39,7 @@ def prepare(noise, sizes, k, own_terms=(), n_terms=0, **options):
     design = generator.normal(size=(300, n_terms))
     data = reduce_rows(values, design, applies=term_mask(n_terms, sizes, own_terms))
     structure = choose_structure(noise, sizes, k, **options)
-    given = structure, scale_prior(bl.Prior(), structure.ties, data), data
+    given = structure, scale_prior(bl.Prior(), structure, data), data
     return next(eigen_starts(*given))._replace(dof=4.0), given
 
 

@@ -234,7 +234,7 @@ def test_the_sparse_start_keeps_a_factor_on_few_of_many_features():
     rows += np.outer(scores[:, 0], generator.normal(size=1000))
     rows[:, :10] += scores[:, 1:]
     data, structure = reduce_rows(rows), choose_structure("diagonal", (1000,), 5, "sparse")
-    given = structure, scale_prior(bl.Prior(), structure.ties, data), data
+    given = structure, scale_prior(bl.Prior(), structure, data), data
     estimate = settle_relevance(next(eigen_starts(*given)), *given, 0)[0]
     assert estimate.relevance.on.sum() == 2
     assert set(np.argsort(-np.abs(estimate.loadings[:, 1]))[:10]) == set(range(10))

@@ -36,7 +36,7 @@ class VarianceCoordinates(NamedTuple):
 
         precision = LowRankCovariance(estimate.loadings, estimate.noise).precision_diagonal()
         total = pool((precision * prior.noise_unit) ** 2) ** -0.5
-        value = pool(estimate.noise / prior.noise_unit)
+        value = np.maximum(pool((estimate.noise - prior.noise_floor) / prior.noise_unit), 0)
         offset = np.maximum(total - value, 0.01 * total)
         return cls(
             Positive.around(value, offset, np.sqrt(2 / np.bincount(groups, data.n_observed)))
