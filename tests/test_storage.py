@@ -1,5 +1,8 @@
 import copy
+import errno
 import json
+import subprocess
+import sys
 from dataclasses import make_dataclass
 from pathlib import Path
 
@@ -12,6 +15,9 @@ from sklearn import decomposition
 from sklearn.exceptions import NotFittedError
 
 import bayeslatent as bl
+from bayeslatent.posterior.export import row_labels
+from bayeslatent.posterior.labelled import for_arviz, labelled
+from bayeslatent.storage import codec, files
 from tests.saved.record import results
 
 SAVED = Path(__file__).parent / "saved"
@@ -69,19 +75,88 @@ def test_a_loaded_estimator_gives_identical_results(model, path):
     np.testing.assert_array_equal(bl.load(path).transform(new), model.transform(new))
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        pd.date_range("2020-01-01", periods=300, freq="ms"),
-        pd.date_range("2020-01-01", periods=300, tz="UTC"),
-        pd.MultiIndex.from_product([range(100), list("abc")]),
-    ],
-    ids=["dates", "zoned", "multi"],
-)
-def test_any_row_labels_can_be_saved(index, path):
-    fit = bl.PCCA(noise="diagonal").fit(*(view.set_axis(index) for view in tables()))
+def dates(start, unit, step):
+    return pd.Index(np.datetime64(start, unit) + np.arange(300) * np.timedelta64(step, unit))
+
+
+ROW_LABELS = {
+    "dates": pd.date_range("2020-01-01", periods=300, freq="ms"),
+    "early": dates("1500-01-01", "us", 10**6 + 1),
+    "late": dates("3000-01-01", "s", 86400),
+    "before the year 1": dates("-500-01-01", "s", 86400),
+    "five digits": dates("12000-01-01", "s", 86400),
+    "far apart": dates("1700-01-01", "ns", 1)[::2].append(dates("2250-01-01", "ns", 1)[::2]),
+    "undated": dates("1500-01-01", "s", 86400)[1:].insert(0, pd.NaT),
+    "zoned": pd.date_range("2020-01-01", periods=300, tz="UTC"),
+    "periods": pd.period_range("1500", periods=300, freq="M"),
+    "multi": pd.MultiIndex.from_product([range(100), list("abc")]),
+    "alike as text": pd.Index(["0", *range(299)]),
+    "not UTF-8": pd.Index([f"\udc80\0{i}" for i in range(300)], dtype=object),
+}
+
+
+def with_row_labels(index):
+    """A fit with draws for each row, so that the labels are in its posterior too."""
+    fit = bl.load(SAVED / "format_1" / "gplvm_nuts.nc")
+    fit._rows = row_labels(index[np.r_[:20, -20:0]])
+    fit.posterior_ = fit.posterior_.assign_coords(row=fit._rows)
+    return fit
+
+
+@pytest.mark.parametrize("kind", ROW_LABELS)
+def test_any_row_labels_can_be_saved(kind, path):
+    views = (view.set_axis(ROW_LABELS[kind]) for view in tables())
+    for fit in bl.PCCA(noise="diagonal").fit(*views), with_row_labels(ROW_LABELS[kind]):
+        fit.save(path)
+        assert bl.load(path).to_arviz().identical(fit.to_arviz())
+        with xr.open_datatree(path, engine="h5netcdf") as tree:
+            assert tree["observed_data"].indexes["row"].is_unique
+
+
+@pytest.mark.parametrize("kind", ["early", "late", "undated"])
+def test_files_that_hold_distant_dates_as_numbers_open(kind, path, monkeypatch):
+    """Format 1 allows them."""
+    for module in codec, files:
+        monkeypatch.setattr(module, "as_group", for_arviz)
+    fit = with_row_labels(ROW_LABELS[kind])
     fit.save(path)
     assert bl.load(path).to_arviz().identical(fit.to_arviz())
+
+
+def assert_summary_is_labelled_rightly(tree):
+    table = arviz_stats.summary(tree, kind="stats", round_to="none")
+    expected = {}
+    for name, draws in tree["posterior"].data_vars.items():
+        mean = draws.mean(("chain", "draw"))
+        for at in np.ndindex(mean.shape):
+            labels = [str(mean[axis].values[i]) for axis, i in zip(mean.dims, at, strict=True)]
+            expected[f"{name}[{', '.join(labels)}]" if labels else name] = mean.values[at]
+    assert table["mean"].to_dict() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", [*KINDS["fits"], "everything"])
+def test_arviz_puts_every_number_under_its_own_label(name, path):
+    fit = bl.load(SAVED / "format_1" / f"{'ard' if name == 'everything' else name}.nc")
+    if name == "everything":
+        sizes = {"lag": 2, "covariate": 3, "other_feature": 6, "canonical_pair": 2}
+        sizes |= fit.posterior_.sizes
+        generator, draws = np.random.default_rng(0), {}
+        for variable, axes in fit._dimensions.items():
+            draws[variable] = generator.random([sizes[axis] for axis in ("chain", "draw", *axes)])
+        fit.posterior_ = labelled(draws, fit._dimensions, fit.schema_)
+    elif name != "lazy":
+        tree = fit.to_arviz(log_likelihood=True, predictive=True, scores=True)
+        assert_summary_is_labelled_rightly(tree)
+        for variable, draws in fit.posterior_.drop_vars("scores", errors="ignore").items():
+            if draws.size:
+                np.testing.assert_array_equal(
+                    tree["posterior"][variable].transpose(*draws.dims), draws
+                )
+    assert_summary_is_labelled_rightly(fit.to_arviz())
+    fit.save(path)
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        assert_summary_is_labelled_rightly(tree)
+    assert bl.load(path).posterior_.equals(fit.posterior_)
 
 
 @pytest.mark.parametrize("name", ["PCA", "CCA", "KernelPCA", "KernelCCA", "PCCA", "PPCA", "GPLVM"])
@@ -160,15 +235,24 @@ def test_a_start_from_another_library_does_not_stop_saving(path):
     np.testing.assert_array_equal(bl.load(path).transform(X), fit.transform(X))
 
 
-def test_a_failed_save_keeps_the_old_file(fit, path, monkeypatch):
-    def fail(self, target, **_):
-        target.write_bytes(b"half")
-        raise OSError("disk full")
-
+def test_a_full_disk_leaves_the_old_file_and_the_fit(path):
+    pytest.importorskip("resource")
+    program = """if True:
+        import gc, resource, sys, numpy as np, bayeslatent as bl
+        X = np.random.default_rng(0).normal(size=(2000, 30))
+        fit = bl.KernelPCA(n_landmarks=500).fit(X)
+        for limit in 0, 1000, 20_000, 100_000:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+            try:
+                fit.save(sys.argv[1])
+            except OSError as error:
+                print(error.errno, error.filename)
+            gc.collect()
+        print(fit.transform(X).shape)"""
     path.write_bytes(b"old")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        fit.save(path)
+    done = subprocess.run([sys.executable, "-Bc", program, path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == [f"{errno.EFBIG} {path.resolve()}"] * 4 + ["(2000, 2)"]
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
 
 

@@ -22,11 +22,12 @@ def row_labels(index: pd.Index | None) -> np.ndarray | None:
     """Unique labels that xarray and netCDF can hold: whole numbers, plain dates, or text."""
     if index is None:
         return None
-    if index.has_duplicates:
-        return np.array([f"{label} ({position})" for position, label in enumerate(index)])
-    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM" and index.is_unique:
         return index.to_numpy()
-    return np.array([str(label) for label in index])
+    text = [str(label) for label in index]
+    if len(set(text)) < len(text):
+        text = [f"{label} ({position})" for position, label in enumerate(text)]
+    return np.array(text)
 
 
 class Export(NamedTuple):

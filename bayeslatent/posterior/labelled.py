@@ -33,17 +33,22 @@ def labelled(
 
 
 def for_arviz(dataset: xr.Dataset) -> xr.Dataset:
-    """Without what ArviZ cannot summarise: the `view` coordinate, and variables with no entries."""
+    """In a form that ArviZ summarises: no `view` coordinate, no empty variable, one axis order.
+
+    ArviZ 1.3's summary lists a variable's numbers with the axes in the order in which the dataset
+    first mentions them, and its labels in the variable's own order. So the two must agree.
+    """
     empty = [axis for axis, size in dataset.sizes.items() if size == 0]
     dataset = dataset.drop_dims(empty).reset_coords(drop=True)
 
-    # ArviZ's summary puts numbers under the wrong labels unless the dimensions of each variable
-    # come in the order in which the dataset first mentions them.
-    def place(name: Hashable) -> tuple[bool, int, bool]:
+    # In this order nearly every variable agrees as it stands, and keeps its axes.
+    def place(name: Hashable) -> tuple[bool, bool, int, bool]:
         axes = dataset[name].dims
-        return axes[-1] != "feature", -len(axes), "row" not in axes
+        return "lag" not in axes, axes[-1] != "feature", -len(axes), "row" not in axes
 
-    return dataset[sorted(dataset.data_vars, key=place)]
+    dataset = dataset[sorted(dataset.data_vars, key=place)]
+    mentioned = dict.fromkeys(axis for variable in dataset.values() for axis in variable.dims)
+    return dataset.transpose(*mentioned)
 
 
 def flat_draws(variable: xr.DataArray, most: int | None = None) -> np.ndarray:

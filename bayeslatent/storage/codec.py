@@ -10,7 +10,7 @@ import xarray as xr
 
 import bayeslatent
 from bayeslatent.base import ViewEstimator
-from bayeslatent.posterior.labelled import for_arviz
+from bayeslatent.storage.groups import as_group
 
 # A file names a class without its module, and loading builds no class from outside these.
 _RECORD_MODULES = (
@@ -70,10 +70,11 @@ class Encoder:
         return {name: self(value) for name, value in attributes.items()}
 
     def _dataset(self, dataset: xr.Dataset) -> dict[str, Any]:
-        """A group, and what `for_arviz` takes out of it."""
+        """A group, and what `as_group` takes out of it or changes."""
         known = (name for name, group in self.groups.items() if group is dataset)
         self.groups[name := next(known, f"dataset_{len(self.groups)}")] = dataset
-        kept = for_arviz(dataset).variables
+        written = as_group(dataset).variables
+        kept = {key for key, part in written.items() if part.equals(dataset.variables[key])}
         rest = (
             {key: (part.dims, part.values.copy()) for key, part in parts.items() if key not in kept}
             for parts in (dataset.coords, dataset.data_vars)

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from bayeslatent import __version__
 from bayeslatent.base import ViewEstimator
 from bayeslatent.data.tables import listing
-from bayeslatent.posterior.labelled import for_arviz
 from bayeslatent.storage.codec import Decoder, Encoder
+from bayeslatent.storage.groups import as_group
 
 # Renaming a fitted attribute changes the format: raise this, and convert older files in `load`.
 FORMAT_VERSION = 1
@@ -26,7 +26,7 @@ _PACKAGES = ("numpy", "scipy", "scikit-learn", "jax", "numpyro", "xarray")
 
 
 def save(estimator: ViewEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a new file beside `path` and rename it, so that a failure leaves `path` as it was."""
+    """Write the estimator to `path`. A failure leaves both as they were."""
     check_is_fitted(estimator)
     path = Path(path).expanduser().resolve()
     if not path.parent.is_dir():
@@ -36,7 +36,7 @@ def save(estimator: ViewEstimator, path: str | os.PathLike[str]) -> None:
     arrays = xr.Dataset({name: (f"{name}_index", flat) for name, flat in encode.arrays.items()})
     versions = {"bayeslatent": __version__, "python": platform.python_version()}
     versions |= {package: version(package) for package in _PACKAGES}
-    groups = {name: for_arviz(group) for name, group in encode.groups.items()}
+    groups = {name: as_group(group) for name, group in encode.groups.items()}
     tree = xr.DataTree.from_dict(groups | {_ARRAYS: arrays})
     tree.attrs = {
         "format": "bayeslatent",
@@ -48,11 +48,22 @@ def save(estimator: ViewEstimator, path: str | os.PathLike[str]) -> None:
         "functions": json.dumps([_name(function) for function in encode.functions]),
         "state": json.dumps(state),
     }
+    # HDF5 cannot close a file after a failed write, and then crashes, so it works in memory.
+    content = tree.to_netcdf(engine="h5netcdf")
+    try:
+        _replace(path, content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def _replace(path: Path, content: memoryview) -> None:
+    """Write a new file beside `path` and rename it, so that `path` is never half written."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        tree.to_netcdf(draft, engine="h5netcdf")
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
         if path.is_file():
             draft.chmod(path.stat().st_mode)
         draft.replace(path)
@@ -70,9 +81,11 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None) -> Any:
         The kernel functions of your own that the model was fitted with, since a file holds no code.
     """
     path = Path(path).expanduser()
+    # As coarse as the file allows, since nanoseconds reach only from 1677 to 2262.
+    dates = xr.coders.CFDatetimeCoder(time_unit="s")
     with path.open("rb") as stream:
         try:
-            with xr.open_datatree(stream, engine="h5netcdf") as opened:
+            with xr.open_datatree(stream, engine="h5netcdf", decode_times=dates) as opened:
                 tree = opened.load()
         except Exception as error:
             raise ValueError(
