@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.tables import read_table
@@ -71,6 +72,19 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             return pd.DataFrame(scores, index=views.index, columns=columns)
         return nw.from_numpy(scores, columns, backend=library).to_native()
 
+    def _label_view(self, values: np.ndarray, views: Views, name: str) -> Any:
+        """Under `set_output`, a view's (row, feature) or (row,) values with their labels."""
+        library = self._output_library
+        if library == "default":
+            return values
+        columns = views.schema.columns[views.schema.names.index(name)]
+        table = values.reshape(len(values), -1)
+        if library == "pandas":
+            frame = pd.DataFrame(table, index=views.index, columns=columns)
+        else:
+            frame = nw.from_numpy(table, columns, backend=library).to_native()
+        return frame[frame.columns[0]] if values.ndim == 1 else frame
+
     @property
     def _output_library(self) -> Any:
         own = getattr(self, "_sklearn_output_config", {})
@@ -79,6 +93,11 @@ class ViewEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_components_")

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,61 @@ def test_estimators_take_them_with_covariates_from_obs():
     assert_allclose(bl.PCA().fit_transform(rna), bl.PCA().fit_transform(RNA))
     assert read_views(annotated(RNA.astype("float32"))).tables["x"].precision > 1e-8
     assert not read_views(rna, protein[:, :1]).tables["y"].is_vector
+
+
+def test_default_names_are_positions():
+    x, y = anndata.AnnData(RNA.to_numpy()), anndata.AnnData(PROTEIN.to_numpy())
+    assert_array_equal(read_views(x, PROTEIN.reset_index(drop=True)).values, RNA.join(PROTEIN))
+    assert_array_equal(read_covariates(pd.Series(range(12)), read_views(x))[1].T, [range(12)])
+    for given in (x, y[::-1]), (mudata.MuData({"x": x, "y": y[::-1].copy()}),):
+        with pytest.raises(ValueError, match="ambiguous"):
+            read_views(*given)
+    with pytest.raises(ValueError, match="'x' has 12, 'y' has 9"):
+        read_views(x, anndata.AnnData(PROTEIN[3:].to_numpy()))
+    with pytest.raises(ValueError, match="adds '2'"):
+        read_like(read_views(y).schema, x, model="M")
+    x.obs_names.name = y.obs_names.name = "id"
+    assert_array_equal(read_views(x, y[::-1]).values, RNA.join(PROTEIN))
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_matrix])
+def test_a_backed_mudata_is_imputed_in_memory(store, tmp_path):
+    fit = bl.load(Path(__file__).parent / "saved" / "format_1" / "ard.nc")
+    x = RNA.set_axis(list("abc"), axis=1).where(RNA != 2)
+    y = PROTEIN.set_axis(list("de"), axis=1).assign(unused=7.0, f=np.nan)
+    data = mudata.MuData({"x": annotated(x, store), "y": annotated(y, store)})
+    data.obsm["map"], data.uns["note"] = PROTEIN.to_numpy(), "kept"
+    data.write(tmp_path / "both.h5mu")
+    backed = mudata.read_h5mu(tmp_path / "both.h5mu", backed=True)
+    mean, sd = fit.impute(backed, return_std=True)
+    assert_array_equal(fit.transform(backed), fit.transform(x, y))
+    backed.file.close()
+    for found, expected in zip((mean, sd), fit.impute(x, y, return_std=True), strict=True):
+        assert not found.isbacked
+        assert_array_equal(found["x"].X, expected[0])
+        assert_array_equal(found["y"].X, expected[1])
+        assert_array_equal(found.obsm["map"], PROTEIN)
+        assert found.uns["note"] == "kept"
+
+
+@pytest.mark.parametrize("change", ["reversed", "interleaved", "one modality"])
+def test_results_for_each_feature_follow_the_var_names(change, tmp_path):
+    data = mudata.MuData({"rna": annotated(RNA), "protein": annotated(PROTEIN)})
+    pca, cca, names = bl.PCA().fit(data), bl.CCA().fit(data), data.var_names
+    if change == "one modality":
+        data.mod["rna"] = data["rna"][:, ::-1].copy()
+        data.update()
+    else:
+        data = data[:, [4, 3, 2, 1, 0] if change == "reversed" else [1, 4, 0, 3, 2]].copy()
+    order = names.get_indexer(data.var_names)
+    bl.CCA().fit(data).save(tmp_path / "fit.nc")
+    found = bl.load(tmp_path / "fit.nc")
+    for name in "loadings_", "canonical_weights_", "mean_":
+        assert_allclose(getattr(found, name), getattr(cca, name)[order])
+    assert_allclose(found.transform(data)["rna"], cca.transform(data)["rna"])
+    found = bl.PCA().fit(data)
+    assert_allclose(found.components_, pca.components_[:, order])
+    assert_allclose(found.transform(data), pca.transform(data))
 
 
 def test_refusals():

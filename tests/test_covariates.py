@@ -74,6 +74,9 @@ def test_new_rows_keep_the_coding_and_columns_go_by_name():
         (DESIGN.assign(age=[1, 2, None, 4, 5, 6]), "'age' has a missing value in row 'w'"),
         (DESIGN.assign(batch=[None, *"ABABA"]), "'batch' has a missing value in row 'u'"),
         (np.ma.masked_equal(np.arange(6), 1), "missing value in row 'v'"),
+        (list(np.ma.masked_equal(np.arange(6), 1)), "missing value in row 'v'"),
+        (list(np.ma.masked_equal(CODED, 41)), "missing value in row 'v'"),
+        ({"age": list(np.ma.masked_equal(np.arange(6), 1))}, "missing value in row 'v'"),
         (DESIGN.assign(age=[1, 2, np.inf, 4, 5, 6]), "'age' holds infinity"),
         (DESIGN[1:], "'age' lacks the rows 'u'"),
         (DESIGN.reset_index(drop=True), "'age' shares no row labels"),
@@ -121,6 +124,26 @@ def test_rows_that_could_be_mismatched_are_refused():
     picked = X.set_axis([0, 2, 4, 6, 8, 10])
     with pytest.raises(ValueError, match="index was reset"):
         read_covariates(DESIGN.reset_index(drop=True), read_views(picked))
+
+
+@pytest.mark.parametrize("labels", [[3, 0, 5, 1, 4, 2], range(1, 7)], ids=str)
+@pytest.mark.parametrize("counted", ["views", "column"])
+def test_an_index_that_only_counts_is_ambiguous_for_covariates_and_groups(labels, counted):
+    rows, other = (range(6), labels) if counted == "views" else (labels, range(6))
+    views, design = read_views(X.set_axis(rows)), DESIGN.set_axis(other)
+    for read in (
+        lambda: read_covariates(design, views),
+        lambda: read_covariates(DESIGN, VIEWS)[0].encode(design, views),
+        lambda: read_groups(design["batch"], views),
+    ):
+        with pytest.raises(ValueError, match=r"ambiguous.*by position.*by label"):
+            read()
+
+
+def test_rows_drawn_from_a_numbered_table_find_their_covariates():
+    coding, drawn = read_covariates(DESIGN, VIEWS)[0], [4, 0, 3]
+    views = read_views(X.reset_index(drop=True).iloc[drawn])
+    assert_array_equal(coding.encode(DESIGN.reset_index(drop=True), views), CODED[drawn])
 
 
 def test_groups_are_matched_like_covariates():

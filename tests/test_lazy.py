@@ -57,6 +57,11 @@ def in_parts(*frames):
     return dd.from_map(lambda own: own, frames, meta=frames[0][:0], enforce_metadata=False)
 
 
+def merged(method):
+    left, right = (dd.from_pandas(FRAME[list(own)].reset_index(), 4) for own in ("abc", "def"))
+    return left.merge(right, on="id", shuffle_method=method)
+
+
 def assert_same_likelihood(found, rows, shift=0.0):
     given = np.full(6, shift + 0.1), LowRankCovariance(LOADINGS, np.linspace(0.5, 2, 6))
     expected, data = reduce_rows(rows), found.observations()
@@ -149,8 +154,7 @@ def test_columns_of_parquet_files_line_up(fit, tmp_path):
 
 def test_views_of_one_merge_share_its_shuffle():
     """Otherwise each has its rows in an order of its own, under the same index."""
-    left, right = (dd.from_pandas(FRAME[list(own)].reset_index(), 4) for own in ("abc", "def"))
-    both = left.merge(right, on="id", shuffle_method="disk")
+    both = merged("disk")
     X, y = both[list("abc")], both[list("def")]
     first, second = (
         {key for key in view.dask if key[0].startswith("diskshuffle")}
@@ -158,8 +162,57 @@ def test_views_of_one_merge_share_its_shuffle():
     )
     assert first == second != set()
     assert_same_likelihood(digest_of(X, y), SCATTERED)
-    with pytest.warns(UserWarning, match="shuffles these views separately"):
-        digest_of(X.values, y.values)
+    whole = both[list("abcdef")].values
+    assert_same_likelihood(digest_of(whole[:, :3], whole[:, 3:]), SCATTERED)
+    assert_same_likelihood(digest_of(whole), SCATTERED)
+
+
+def assert_unordered_rows_are_refused(fit, both):
+    X, y = both[list("abc")], both[list("def")]
+    counted = X.to_dask_array(lengths=True)
+    for request in (
+        lambda: model().fit(X.values, y.values),
+        lambda: model().fit(X, y.values),
+        lambda: model().fit(X, y.compute()),
+        lambda: model().fit(X.persist(), y),
+        lambda: model().fit(X.values, ROWS[:, 3:]),
+        lambda: fit.impute(X, y),
+        lambda: fit.transform(X),
+        lambda: fit.predict(counted),
+        lambda: fit.score_samples(X, y),
+        lambda: bl.CCA().fit(counted, ROWS[:, 3:]),
+        lambda: bl.CCA().fit(*halves(ROWS), covariates=both["id"]),
+        lambda: bl.CCA().fit(*halves(ROWS), covariates={"id": both["id"]}),
+    ):
+        with pytest.raises(ValueError, match=r"shuffle_method='tasks'.*persist\(\)"):
+            request()
+
+
+def assert_rows_stay_paired(fit, both):
+    X, y = both[list("abc")], both[list("def")]
+    for views in (X.values, y.values), (X, y.compute()):
+        assert_same_likelihood(digest_of(*views), SCATTERED)
+    expected = fit.impute(FRAME[list("abc")], FRAME[list("def")])[0].loc[both["id"].compute()]
+    assert_allclose(fit.impute(X, y)[0].compute(), expected, atol=1e-10)
+
+
+def test_rows_from_an_unordered_shuffle_are_paired_with_no_others(fit):
+    assert_unordered_rows_are_refused(fit, merged("disk"))
+
+
+def test_both_cures_of_an_unordered_shuffle_work(fit):
+    assert_rows_stay_paired(fit, merged("tasks"))
+    assert_rows_stay_paired(fit, merged("disk").persist())
+    assert_rows_stay_paired(fit, merged("tasks").shuffle("id", shuffle_method="disk").persist())
+
+
+@pytest.mark.slow
+def test_a_cluster_s_shuffles_are_unordered_too(fit):
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+        for both in merged("p2p"), merged("tasks").shuffle("id", shuffle_method="p2p"):
+            assert_unordered_rows_are_refused(fit, both)
+            assert_rows_stay_paired(fit, both.persist())
 
 
 def test_labels_may_repeat(fit):
@@ -265,6 +318,34 @@ def test_frames_come_back_under_their_labels(fit):
     assert_allclose(scores, fit.transform(SCATTERED[:, :3]), atol=1e-10)
     scores = fit.transform(fit.impute(whole[list("abc")])).compute()
     assert_allclose(scores, fit.transform(fit.impute(SCATTERED[:, :3])), atol=1e-10)
+
+
+def test_unused_columns_pass_through_lazy_frames(mapped):
+    fit = model().fit(FRAME[list("abc")], FRAME[list("def")])
+    extra = {"name": "cell", "kept": True, "kind": pd.Categorical(["u", "v"] * (N // 2))}
+    y, X = FRAME[list("def")].assign(**extra), mapped(SCATTERED)[:, :3]
+    frame = dd.from_pandas(y, 3)
+    expected = fit.impute(frame.compute(), return_std=True)
+    for found, own in zip(fit.impute(frame, return_std=True), expected, strict=True):
+        pd.testing.assert_frame_equal(found.compute(), own)
+    pd.testing.assert_frame_equal(fit.impute(X, y)[1], fit.impute(np.array(X), y)[1])
+
+
+def test_lazy_predictions_are_labelled_where_the_rows_have_labels(fit, mapped):
+    X = FRAME[list("abc")]
+    with config_context(transform_output="pandas"):
+        expected = fit.predict(X)
+        frame, array = fit.predict(dd.from_pandas(X, 3)), fit.predict(da.from_array(X.values, 200))
+        from_file = fit.predict(mapped(np.tile(SCATTERED, (3, 1)))[:, :3])
+    pd.testing.assert_frame_equal(frame.compute(), expected)
+    assert_allclose(array.compute(), expected)
+    pd.testing.assert_frame_equal(from_file, pd.concat([expected] * 3, ignore_index=True))
+
+
+def test_a_masked_dask_array_keeps_its_gaps():
+    masked = np.ma.masked_greater(ROWS, 3)
+    with pytest.raises(ValueError, match="missing values"):
+        bl.PCA().fit(da.from_array(masked, 200, asarray=False))
 
 
 def test_a_memory_map_goes_by_chunks(fit, mapped):

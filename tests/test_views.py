@@ -1,11 +1,15 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
+import bayeslatent as bl
 from bayeslatent.data.hashing import fingerprint
 from bayeslatent.data.views import read_like, read_views
 
@@ -14,6 +18,8 @@ HOLED = np.where(FULL == 4, np.nan, FULL)
 CELLS = [[None if np.isnan(cell) else int(cell) for cell in row] for row in HOLED]
 ROWS, COLUMNS = list("pqrs"), list("abc")
 FRAME = pd.DataFrame(FULL, ROWS, COLUMNS)
+MASKED = np.ma.masked_equal(FULL.astype(int), 4)
+OTHER = pd.DataFrame(-FULL, ROWS, list("def"))
 
 FORMS = {
     "integers": (FULL.astype(int), FULL),
@@ -21,7 +27,13 @@ FORMS = {
     "float32": (HOLED.astype(np.float32), HOLED),
     "fortran": (np.asfortranarray(HOLED), HOLED),
     "read-only": (np.broadcast_to(HOLED, (4, 3)), HOLED),
-    "masked": (np.ma.masked_equal(FULL.astype(int), 4), HOLED),
+    "masked": (MASKED, HOLED),
+    "list of masked rows": (list(MASKED), HOLED),
+    "some rows masked": ((FULL[0], *MASKED[1:]), HOLED),
+    "lists of masked cells": ([list(row) for row in MASKED], HOLED),
+    "sparse matrix": (sparse.csr_matrix(HOLED), HOLED),
+    "sparse integers": (sparse.coo_array(FULL.astype(int)), FULL),
+    "sparse dictionary": (sparse.dok_array(FULL), FULL),
     "lists": (CELLS, HOLED),
     "pandas": (pd.DataFrame(HOLED, ROWS, COLUMNS), HOLED),
     "nullable integers": (pd.DataFrame(CELLS, dtype="Int64"), HOLED),
@@ -70,6 +82,7 @@ def test_a_vector_is_a_view_with_one_feature(vector):
         (FRAME.astype("Float32"), True),
         (pl.DataFrame(FULL.astype(np.float32)), True),
         (FRAME.astype({"a": "float32"}), False),
+        (sparse.csr_array(FULL.astype(np.float32)), True),
         (CELLS, False),
     ],
 )
@@ -147,6 +160,8 @@ def test_bad_input_is_refused_with_its_place_and_cure(X, y, message):
     ("X", "y", "message"),
     [
         (FRAME.rename(columns={"a": "z"}), None, "lacks 'a' and adds 'z'"),
+        (FRAME.assign(y=1, z=2).drop(columns="a"), None, "lacks 'a'"),
+        (pd.DataFrame(np.ones((2, 4))), None, "has 4 features"),
         (FULL[:, :2], None, "has 2 features, but M is expecting 3"),
         ({"z": FULL}, None, "M has no view 'z'"),
     ],
@@ -162,10 +177,31 @@ def test_the_fingerprint_ignores_order_but_not_values_or_pairing():
     assert len(set(map(fingerprint, [HOLED, FULL, HOLED + 1e-9, repaired]))) == 4
 
 
-def test_an_index_that_was_reset_is_not_matched_with_one_that_was_not():
-    subset = pd.DataFrame(np.arange(20.0).reshape(10, 2)).iloc[[7, 0, 3, 9]]
-    with pytest.raises(ValueError, match="one index was reset"):
-        read_views(subset, subset.reset_index(drop=True))
+@pytest.mark.parametrize("fresh", [range(4), range(1, 5), list("0123")], ids=str)
+@pytest.mark.parametrize(
+    "steps", [[2, 0, 3, 1], [3, 2, 1, 0], [1, 2, 3, 4], [7, 0, 3, 9], [7, 0, 3]], ids=str
+)
+def test_an_index_that_only_counts_is_not_matched_with_other_labels(fresh, steps):
+    labels = [type(fresh[0])(int(fresh[0]) + step) for step in steps]
+    x, y = FRAME.set_axis(fresh), OTHER[: len(labels)].set_axis(labels)
+    schema = read_views(FRAME, OTHER).schema
+    for read in (
+        lambda: read_views(x, y),
+        lambda: read_views(y, x.rename_axis("id")),
+        lambda: read_views({"u": y, "v": y, "w": x}),
+        lambda: read_like(schema, x, y, model="M"),
+    ):
+        with pytest.raises(ValueError, match=r"ambiguous.*by position.*rename_axis.*by label"):
+            read()
+    named = x.rename_axis("id"), y.rename_axis("id")
+    views = read_views(*named)
+    assert_array_equal(views.values, pd.concat(named, axis=1).loc[views.index])
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 3], [3, 0], [2, 3, 4]], ids=str)
+def test_rows_selected_from_a_numbered_table_are_matched_by_label(labels):
+    x, y = FRAME.reset_index(drop=True), OTHER[: len(labels)].set_axis(labels)
+    assert_array_equal(read_views(x, y).values, pd.concat([x, y], axis=1).sort_index())
 
 
 def test_named_levels_are_matched_in_any_order():
@@ -181,3 +217,68 @@ def test_column_numbers_that_could_mean_two_things_are_refused():
     for fitted, columns in [(values, [2, 0, 1]), (pd.DataFrame(values), [1, 2, 3])]:
         with pytest.raises(ValueError, match="are numbered"):
             read_like(read_views(fitted).schema, pd.DataFrame(values, columns=columns), model="PCA")
+
+
+@pytest.fixture
+def fit():
+    """Of the views "x" with the columns a, b, c, and "y" with d, e, f."""
+    return bl.load(Path(__file__).parent / "saved" / "format_1" / "ard.nc")
+
+
+def test_a_list_made_from_a_masked_vector_keeps_its_gaps():
+    views = read_views(FULL, list(MASKED[:, 1]))
+    assert_array_equal(views.as_given("y", views.values), HOLED[:, 1])
+
+
+def test_a_sparse_matrix_is_filled_as_an_array_unless_it_cannot_fit_in_memory(fit):
+    assert_array_equal(fit.impute(sparse.csc_array(HOLED)), fit.impute(HOLED))
+    with pytest.raises(ValueError, match=r"sparse matrix.*GB of memory"):
+        read_views(sparse.coo_array((10**7, 10**7)))
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_columns_that_the_fit_lacks_are_passed_over(fit, library):
+    a, b, c = HOLED.T
+    new = library({"id": ROWS, "c": c, "dose": [1.0, 2.0, np.inf, 4.0], "a": a, "b": b})
+    assert_array_equal(fit.transform(new), fit.transform(HOLED))
+    mean, sd = fit.impute(new, return_std=True)
+    assert list(mean.columns) == list(sd.columns) == list(new.columns)
+    assert_array_equal([mean[COLUMNS], sd[COLUMNS]], fit.impute(HOLED, return_std=True))
+    assert (list(mean["id"]), list(mean["dose"])) == (ROWS, list(new["dose"]))
+    assert np.isnan(sd["dose"].to_numpy()).all()
+    assert np.isnan(new["b"][1])
+
+
+def test_numbered_columns_are_names_beside_an_added_one():
+    frame = pd.DataFrame(FULL)
+    new = pd.concat([pd.Series(ROWS, name="id"), frame], axis=1)
+    assert_array_equal(read_like(read_views(frame).schema, new, model="M").values, FULL)
+
+
+def test_a_lone_table_is_the_view_that_has_its_names(fit):
+    y = OTHER.where(FULL != 4)
+    for new in y, y.iloc[:, ::-1], y.assign(id=ROWS):
+        assert_array_equal(fit.transform(new), fit.transform(None, y))
+    pd.testing.assert_frame_equal(fit.impute(y), fit.impute(None, y)[1])
+    assert_array_equal(fit.predict(y), fit.predict({"y": y}, target="x"))
+    assert_array_equal(fit.transform(y.join(FRAME)), fit.transform(FRAME))
+    for first, second, view in [(FULL, y, "y"), (FRAME[["a"]], FRAME, "y"), (y, y, "x")]:
+        assert [*read_like(read_views(first, second).schema, second, model="M").tables] == [view]
+
+
+def test_predictions_are_labelled_under_set_output(fit):
+    expected = fit.predict(FRAME, return_std=True)
+    found = fit.set_output(transform="pandas").predict(FRAME, return_std=True)
+    for table, values in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(table, pd.DataFrame(values, ROWS, list("def")))
+    assert list(fit.predict(OTHER)) == COLUMNS
+    polars = fit.set_output(transform="polars").predict(FRAME)
+    assert polars.columns == list("def")
+    assert_allclose(polars, expected[0])
+
+
+@pytest.mark.parametrize(("library", "kind"), [("pandas", pd.Series), ("polars", pl.Series)])
+def test_a_vector_is_labelled_as_a_series(library, kind):
+    views = read_views(FRAME, OTHER["e"])
+    found = bl.CCA().set_output(transform=library)._label_view(FULL[:, 0], views, "y")
+    assert (type(found), found.name, list(found)) == (kind, "e", [0, 3, 6, 9])

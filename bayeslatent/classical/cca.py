@@ -100,9 +100,9 @@ class CCA(Partial, Canonical):
         signs = column_signs(np.vstack(loadings))
 
         self.canonical_correlations_ = correlations[:k]
-        self.canonical_weights_ = np.vstack(weights) * signs
-        self.loadings_ = np.vstack(loadings) * signs
-        self.mean_, self.ranks_ = mean, tuple(ranks.values())
+        self.canonical_weights_ = views.schema.listed(np.vstack(weights) * signs)
+        self.loadings_ = views.schema.listed(np.vstack(loadings) * signs)
+        self.mean_, self.ranks_ = views.schema.listed(mean), tuple(ranks.values())
         self._testable = correlations if len(spans) == 2 and not ridges.any() else None
         self.n_components_, self.n_samples_ = k, n
         return self
@@ -135,7 +135,8 @@ class CCA(Partial, Canonical):
 
     def _variates(self, view: str, values: np.ndarray) -> np.ndarray:
         span = self.schema_.slices[view]
-        return (values - self.mean_[span]) @ self.canonical_weights_[span]
+        mean, weights = map(self.schema_.stacked, (self.mean_, self.canonical_weights_))
+        return (values - mean[span]) @ weights[span]
 
 
 def reduce_views(

@@ -53,14 +53,15 @@ class PCA(Classical):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes of a table, or of a mapping of views side by side. `y` is ignored."""
-        values = self._read_training(X).values
+        views = self._read_training(X)
+        values = views.schema.listed(views.values, axis=1)
         n, d = values.shape
         most = min(n, d)
         asked = most if self.n_components is None else self.n_components
         k = check_count("n_components", asked, 0, most, f"the data has {n} rows and {d} feature(s)")
 
         if (huge := np.maximum(values.max(axis=0), -values.min(axis=0)) > _LARGEST).any():
-            columns = self.schema_.describe(huge)
+            columns = self.schema_.describe(self.schema_.stacked(huge))
             raise ValueError(f"The values in {columns} are too large. Rescale them.")
 
         self.mean_, self.scale_ = centre(values), np.ones(d)
@@ -79,7 +80,9 @@ class PCA(Classical):
 
     def transform(self, X: Any) -> np.ndarray:
         """The (row, component) scores."""
-        scores = (self._read_new(X).values - self.mean_) / self.scale_ @ self.components_.T
+        views = self._read_new(X)
+        values = views.schema.listed(views.values, axis=1)
+        scores = (values - self.mean_) / self.scale_ @ self.components_.T
         if self.whiten:
             scores /= np.where(self.explained_variance_ > 0, self.explained_variance_**0.5, np.inf)
         return scores

@@ -7,6 +7,7 @@ from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -16,10 +17,10 @@ from bayeslatent.data.sources import (
     is_dask_array,
     is_dask_frame,
     is_lazy,
-    warn_of_shuffles,
+    require_shared_order,
     whole_map,
 )
-from bayeslatent.data.tables import is_mudata, read_table
+from bayeslatent.data.tables import is_mudata, read_table, recognise
 from bayeslatent.data.views import is_mapping, named_sources
 
 Labelled = pd.DataFrame | pd.Series
@@ -101,7 +102,7 @@ class Chunks:
         from dask import delayed
 
         lazy = {name: own for name, own in self.sources.items() if is_dask(own)}
-        warn_of_shuffles(list(lazy.values()))
+        require_shared_order(self.sources)
         parts = {name: _partitions(own) for name, own in lazy.items()}
         first = next(iter(lazy.values()))
         if len(lazy) == len(self.sources) and all(_cut_alike(first, own) for own in lazy.values()):
@@ -131,6 +132,8 @@ def _sliceable(source: Any, view: str) -> Any:
         return _whole_rows(source, view)
     if is_dask_frame(source) or isinstance(source, np.ndarray | Labelled):
         return source
+    if isinstance(frame := recognise(source), nw.DataFrame):
+        return frame.to_pandas()
     table = read_table(source, view, allow_vector=True)
     if table.is_vector:
         return table.values[:, 0]
@@ -169,7 +172,11 @@ def _zeros(source: Any) -> Any:
         return np.zeros((1, *source.shape[1:]))
     if source.ndim == 1:
         return pd.Series([0.0], name=source.name)
-    return pd.DataFrame(0.0, index=range(1), columns=source.columns)
+    # Columns that a fit does not use pass through `impute`, so each keeps its type.
+    empty = source._meta if is_dask_frame(source) else source.iloc[:0]
+    numbers = {name: dtype for name, dtype in empty.dtypes.items() if dtype.kind in "biuf"}
+    row = empty.reset_index(drop=True).reindex(range(1))
+    return row.fillna(dict.fromkeys(numbers, 0)).astype(numbers)
 
 
 def _rows(table: Any, rows: slice) -> Any:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from bayeslatent.data.tables import listing, recognise
+from bayeslatent.data.sources import require_fixed_order
+from bayeslatent.data.tables import listing, plain_cells, recognise
 from bayeslatent.data.views import Views, locate
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -89,7 +90,8 @@ def split_columns(source: Any, argument: str) -> dict[str, Any]:
         return {}
     if hasattr(source, "collect"):
         raise ValueError(f"{argument} is a lazy table. Call its collect() first.")
-    source, pairs = recognise(source), list[tuple[Any, Any]]()
+    require_fixed_order(source, argument)
+    source, pairs = recognise(plain_cells(source)), list[tuple[Any, Any]]()
     if isinstance(source, Mapping | pd.DataFrame):
         pairs += source.items()
     elif isinstance(source, nw.DataFrame):
@@ -113,8 +115,9 @@ def split_columns(source: Any, argument: str) -> dict[str, Any]:
 
 def match_column(column: Any, views: Views, subject: str) -> pd.Series:
     """A value for each row of `views.values`. `subject` names the column in errors."""
+    require_fixed_order(column, subject)
     labels = column.index if isinstance(column, pd.Series) else None
-    if isinstance(column := recognise(column), nw.Series):
+    if isinstance(column := recognise(plain_cells(column)), nw.Series):
         order = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
         column = column.to_numpy() if order is None else pd.Categorical(column.to_list(), order)
     if np.ndim(column) != 1:

@@ -1,20 +1,22 @@
 """Matching the rows of several tables, by label or by position."""
 
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from bayeslatent.data.tables import Table, is_default, listing
+from bayeslatent.data.tables import Table, counts_from, listing
 
 
 def match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np.ndarray]]:
     """The labels of the matched rows, and where each table's rows go among them."""
     labelled = {name: table.index for name, table in tables.items() if table.index is not None}
     index = next(iter(labelled.values()), None)
-    if len(labelled) > 1 and not all(map(is_default, labelled.values())):
+    if len(labelled) > 1 and not only_positions(*labelled.values()):
         labelled = _comparable(labelled)
         index = _union(labelled, tables)
+        for (name, own), (other, labels) in combinations(labelled.items(), 2):
+            check_unambiguous(own, labels, f"Views {name!r} and {other!r}")
         if len(labelled) == len(tables):
             everywhere = np.arange(len(index))
             return index, {
@@ -29,6 +31,39 @@ def match_rows(tables: dict[str, Table]) -> tuple[pd.Index | None, dict[str, np.
     lengths = {name: len(table.values) for name, table in tables.items()}
     check_lengths(lengths)
     return index, {name: np.arange(length) for name, length in lengths.items()}
+
+
+def only_positions(*indexes: pd.Index) -> bool:
+    """Whether they all just count the rows from 0, as pandas and AnnData do by default."""
+    return not _named(*indexes) and all(counts_from(own, 0) for own in indexes)
+
+
+def check_unambiguous(first: pd.Index, second: pd.Index, subjects: str) -> None:
+    """Refuse to match by label where one index may count rows that have lost their labels."""
+    if _named(first, second) or first.equals(second):
+        return
+    if _may_be_reset(first, second) or _may_be_reset(second, first):
+        raise ValueError(
+            f"{subjects} have the row labels {listing(first[:3])}, ... and {listing(second[:3])}, "
+            "... One only counts its rows, as when one index was reset, so their pairing is "
+            "ambiguous. If the rows are in the same order, give both the same index, or pass "
+            "arrays to match by position. If the numbers identify the rows, name both indexes, as "
+            "in frame.rename_axis('id') or data.obs_names.name = 'id', to match by label."
+        )
+
+
+def _named(*indexes: pd.Index) -> bool:
+    """A fresh index has no name, so a name shows that someone meant the numbers as labels."""
+    return all(own.name is not None for own in indexes)
+
+
+def _may_be_reset(own: pd.Index, other: pd.Index) -> bool:
+    if not (counts_from(own, 0) or counts_from(own, 1)):
+        return False
+    if len(other) >= len(own):
+        return len(other) == len(own)
+    # Fewer rows are a selection from `own`, unless they were drawn from some larger table.
+    return not other.isin(own).all() and not pd.to_numeric(other, "coerce").is_monotonic_increasing
 
 
 def check_lengths(lengths: dict[str, int]) -> None:
@@ -51,27 +86,13 @@ def _comparable(labelled: dict[str, pd.Index]) -> dict[str, pd.Index]:
                 f"The row labels of view {name!r} have {own.nlevels} level(s), and the first "
                 f"view's have {first.nlevels}. Give the views the same levels."
             )
-    labelled = {name: levels_like(own, first) for name, own in labelled.items()}
-    for (name, own), (other, labels) in permutations(labelled.items(), 2):
-        if was_reset(own, labels):
-            raise ValueError(
-                f"View {name!r} is numbered from 0, and view {other!r} has as many rows but "
-                "other row labels, as when one index was reset. Give both the same index, or "
-                "pass arrays to match rows by position."
-            )
-    return labelled
+    return {name: levels_like(own, first) for name, own in labelled.items()}
 
 
 def levels_like(own: pd.Index, other: pd.Index) -> pd.Index:
     if own.names != other.names and None not in own.names and {*own.names} == {*other.names}:
         return own.reorder_levels(other.names)
     return own
-
-
-def was_reset(own: pd.Index, other: pd.Index) -> bool:
-    """Whether `own` is numbered from 0 beside as many rows picked from a larger table."""
-    numbered = is_default(own) and len(own) == len(other) and other.dtype.kind in "iu"
-    return numbered and other.max() - other.min() >= len(other)
 
 
 def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:

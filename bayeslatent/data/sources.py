@@ -2,15 +2,26 @@
 
 import mmap
 import sys
-import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 LARGE = 2**24  # cells, 134 MB of float64; up to this a table may simply be read
 
-# How the names of Dask's tasks start where their rows come in the order that they arrive.
-_UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+# How Dask's names start for the results of shuffles whose rows come in the order that they arrive,
+# and for the tasks that run them. A persisted result keeps its name, but has no such task.
+_SHUFFLED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+_SHUFFLING = ("zpartd", "shuffle-barrier")
+
+_SHUFFLE_FAULT = (
+    "a shuffle of Dask's, as in merge, join, set_index or sort_values, which gives the rows in "
+    "another order each time that it runs"
+)
+_SHUFFLE_CURES = (
+    "Pass shuffle_method='tasks' to that step, or persist() its result before you take columns "
+    "from it."
+)
 
 
 def is_dask_array(source: Any) -> bool:
@@ -40,19 +51,34 @@ def is_lazy(source: Any) -> bool:
     return is_dask(source) or (whole_map(source) is not None and source.size > LARGE)
 
 
-def warn_of_shuffles(views: list[Any]) -> None:
-    """Of Dask views. An array's graph is final, so it cannot be made to share another's shuffle."""
-    if len(views) < 2 or not any(map(is_dask_array, views)):
-        return
-    names = ({str(key[0]) for key in view.dask} for view in views)
-    shuffles = {frozenset(name for name in own if name.startswith(_UNORDERED)) for own in names}
-    if len(shuffles - {frozenset()}) > 1:
-        warnings.warn(
-            "Dask shuffles these views separately, as after a merge, so unless they are sorted "
-            "afterwards their rows will be paired at random. Pass frames in place of their "
-            "values, or persist() the merged frame first.",
-            stacklevel=2,
+def require_fixed_order(source: Any, subject: str) -> None:
+    """For rows that are paired by position with anything that is computed at another time."""
+    if _unordered_shuffles(source):
+        raise ValueError(
+            f"{subject} comes from {_SHUFFLE_FAULT}, so its rows cannot be paired with any others. "
+            f"{_SHUFFLE_CURES}"
         )
+
+
+def require_shared_order(views: dict[str, Any]) -> None:
+    """For views that are computed together, whose rows stay paired if they share each shuffle."""
+    if len(views) > 1 and len(set(map(_unordered_shuffles, views.values()))) > 1:
+        raise ValueError(
+            f"The views do not all come from one run of {_SHUFFLE_FAULT}, so their rows would be "
+            f"paired at random. {_SHUFFLE_CURES}"
+        )
+
+
+def _graph(source: Any) -> Mapping[Any, Any] | None:
+    return source.__dask_graph__() if hasattr(type(source), "__dask_graph__") else None
+
+
+def _unordered_shuffles(source: Any) -> frozenset[str]:
+    """The names of those that Dask has yet to run for `source`."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in _graph(source) or ()}
+    if not any(name.startswith(_SHUFFLING) for name in names):
+        return frozenset()
+    return frozenset(name for name in names if name.startswith(_SHUFFLED))
 
 
 def refuse_large_dask(source: Any, view: str) -> None:
@@ -62,7 +88,7 @@ def refuse_large_dask(source: Any, view: str) -> None:
             f"View {view!r} is a list of lazy tables, but a view is one table. Concatenate the "
             "parts of one view, or pass several as fit(X, y) or as a mapping, {'a': A, 'b': B}."
         )
-    if not hasattr(type(source), "__dask_graph__") or source.__dask_graph__() is None:
+    if _graph(source) is None:
         return
     size = None if is_dask_frame(source) else getattr(source, "size", None)
     if not (isinstance(size, int | np.integer) and size <= LARGE):

@@ -1,16 +1,19 @@
 """One table of the user's, read as float64 and written back in its own type."""
 
+import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from bayeslatent.data.sources import refuse_large_dask
+from bayeslatent.data.sources import is_dask_array, refuse_large_dask, require_fixed_order
+from bayeslatent.memory import require_memory
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Table:
     columns: tuple[str, ...] | None
     index: pd.Index | None
     complete: bool  # no cell is missing
+    used: np.ndarray | None = None  # marks the source's columns that were read, unless all were
 
     @property
     def is_vector(self) -> bool:
@@ -45,8 +49,17 @@ class Table:
         single = all(str(dtype).lower() == "float32" for dtype in types)
         return float(np.finfo(np.float32 if single else np.float64).eps)
 
-    def with_values(self, values: np.ndarray) -> Any:
-        """Return `values` in the source's type and shape, under its labels."""
+    def with_values(self, values: np.ndarray, *, keep_unused: bool = True) -> Any:
+        """Return `values` in the source's type and shape, under its labels.
+
+        The columns that were not read hold what they did, or else NaN.
+        """
+        if self.used is not None:
+            if keep_unused:
+                return self._with_used(values, self.used)
+            padded = np.full((len(values), len(self.used)), np.nan)
+            padded[:, self.used] = values
+            values = padded
         if is_anndata(self.source):
             filled = self.source.to_memory(copy=True)
             filled.X = values
@@ -64,6 +77,22 @@ class Table:
         values = values.reshape(np.shape(source))
         return np.ma.masked_array(values) if isinstance(source, np.ma.MaskedArray) else values
 
+    def _with_used(self, values: np.ndarray, used: np.ndarray) -> Any:
+        if is_anndata(self.source):
+            filled = self.source.to_memory(copy=True)
+            cells = np.array(plain_cells(filled.X), dtype=np.float64)
+            cells[:, used] = values
+            filled.X = cells
+            return filled
+        source, positions = recognise(self.source), np.flatnonzero(used).tolist()
+        if isinstance(source, pd.DataFrame):
+            filled = source.copy()
+            filled.isetitem(positions, values)
+            return filled
+        names = [source.columns[j] for j in positions]
+        columns = nw.from_numpy(values, names, backend=source.implementation)
+        return source.with_columns(columns.iter_columns()).to_native()
+
 
 def listing(names: Iterable[Any], most: int = 5) -> str:
     """Quote the first few names for an error message."""
@@ -77,6 +106,24 @@ def is_default(labels: pd.Index) -> bool:
     return labels.equals(pd.RangeIndex(len(labels)))
 
 
+def counts_from(labels: pd.Index, first: int) -> bool:
+    """Whether the labels count up from `first`, in numbers or, as AnnData's default, in text."""
+    numbers = pd.RangeIndex(first, first + len(labels))
+    if len(labels) and labels[0] == str(first):
+        return labels.equals(numbers.astype(str))
+    return labels.equals(numbers)
+
+
+def column_names(source: Any) -> pd.Index | None:
+    """As text, without reading a cell."""
+    frame = recognise(source)
+    if isinstance(frame, pd.Series | nw.Series):
+        frame = frame.to_frame()
+    if isinstance(frame, pd.DataFrame | nw.DataFrame):
+        return pd.Index([str(name) for name in frame.columns])
+    return source.var_names if is_anndata(source) else None
+
+
 def is_anndata(source: Any) -> bool:
     """The optional packages are never imported here: whoever holds their objects has done so."""
     return isinstance(source, getattr(sys.modules.get("anndata"), "AnnData", ()))
@@ -86,9 +133,16 @@ def is_mudata(source: Any) -> bool:
     return isinstance(source, getattr(sys.modules.get("mudata"), "MuData", ()))
 
 
-def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
-    """Read an array, list, series, data frame or AnnData; masked and null cells become NaN."""
-    refuse_large_dask(source.X if is_anndata(source) else source, view)
+def read_table(
+    source: Any, view: str, *, allow_vector: bool, wanted: Collection[str] | None = None
+) -> Table:
+    """Read an array, list, series, data frame or AnnData; masked and null cells become NaN.
+
+    Of a table with column names that include all the `wanted` ones, only those are read.
+    """
+    cells = source.X if is_anndata(source) else source
+    require_fixed_order(cells, f"View {view!r}")
+    refuse_large_dask(cells, view)
     if hasattr(source, "collect"):
         raise ValueError(f"View {view!r} is a lazy table. Call its collect() first.")
     if is_mudata(source):
@@ -96,7 +150,10 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
             f"View {view!r} is a MuData, which holds several views. Pass it alone as X, or pick "
             "one modality, as in data['rna']."
         )
-    frame = _annotated(source, view) if is_anndata(source) else recognise(source)
+    if isinstance(source, list | tuple):
+        source = plain_cells(source)
+    used = None if wanted is None else _columns_used(source, wanted)
+    frame = _annotated(source, view, used) if is_anndata(source) else _frame(source, used)
     columns = index = None
     shape: tuple[int, ...] = getattr(frame, "shape", ())
     if len(shape) == 2 and 0 in shape:
@@ -113,7 +170,7 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
         columns = None if is_default(frame.columns) else tuple(map(str, frame.columns))
         index, values = frame.index, _numbers(frame, view)
     else:
-        values = _array(source, view, allow_vector)
+        values = _array(plain_cells(source), view, allow_vector)
     values = check_array(values, dtype=np.float64, ensure_all_finite=False, input_name=view)
 
     if columns is not None and len(set(columns)) < len(columns):
@@ -130,7 +187,27 @@ def read_table(source: Any, view: str, *, allow_vector: bool) -> Table:
             f"View {view!r} holds infinity (inf) in column {listing(names)}. "
             "Replace it with a finite value, or with NaN if the cell is missing."
         )
-    return Table(source, values, columns, index, not (suspect and np.isnan(values).any()))
+    return Table(source, values, columns, index, not (suspect and np.isnan(values).any()), used)
+
+
+def plain_cells(source: Any) -> Any:
+    """With NaN for masked cells, at any depth of a list, and 0 for what a sparse matrix omits."""
+    if is_dask_array(source):
+        source = source.compute()
+    if issparse(source):
+        request = f"A sparse matrix of shape {source.shape}, made dense,"
+        require_memory(math.prod(source.shape), request, "Keep fewer rows or features.")
+        return source.toarray()
+    if isinstance(source, np.ma.MaskedArray):
+        if not np.ma.is_masked(source):
+            return source.data
+        holds_nan = np.float64 if source.dtype.kind in "biuf" else object
+        return np.ma.filled(source.astype(holds_nan), np.nan)[()]
+    if isinstance(source, list | tuple):
+        kinds = set(map(type, source))
+        if any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in kinds):
+            return [plain_cells(part) for part in source]
+    return source
 
 
 def recognise(source: Any) -> Any:
@@ -140,16 +217,30 @@ def recognise(source: Any) -> Any:
     return nw.from_native(source, eager_only=True, allow_series=True, pass_through=True)
 
 
-def _annotated(source: Any, view: str) -> pd.DataFrame:
+def _columns_used(source: Any, wanted: Collection[str]) -> np.ndarray | None:
+    """None to read them all. Columns that are only counted do not say which of them was added."""
+    names = column_names(source)
+    if names is None or len(names) <= len(wanted) or counts_from(names, 0):
+        return None
+    return names.isin(wanted) if set(wanted) <= set(names) else None
+
+
+def _frame(source: Any, used: np.ndarray | None) -> Any:
+    frame = recognise(source)
+    if used is None:
+        return frame
+    return frame.loc[:, used] if isinstance(frame, pd.DataFrame) else frame[:, np.flatnonzero(used)]
+
+
+def _annotated(source: Any, view: str, used: np.ndarray | None) -> pd.DataFrame:
     """An AnnData's X under its names. What a sparse X does not store is zero, not missing."""
     if source.X is None:
         raise ValueError(f"View {view!r} has no X. Pass a layer, as in data.to_df('counts').")
-    return (source.to_memory() if source.isbacked else source).to_df()
+    data = source.to_memory() if source.isbacked else source
+    return (data if used is None else data[:, used]).to_df()
 
 
 def _array(source: Any, view: str, allow_vector: bool) -> Any:
-    if isinstance(source, np.ma.MaskedArray):
-        source = np.ma.filled(source.astype(np.float64), np.nan)
     # Tables of different shapes make no array, so the first stands for a list of them.
     if isinstance(source, list | tuple) and source and np.ndim(source[0]) > 1:
         source = source[:1]

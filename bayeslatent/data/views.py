@@ -1,7 +1,7 @@
 """Several tables as one: rows matched across views, columns matched to those seen at fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from bayeslatent.data.matching import levels_like, match_rows, was_reset
-from bayeslatent.data.tables import Table, is_default, is_mudata, listing, read_table
+from bayeslatent.data.matching import check_unambiguous, levels_like, match_rows, only_positions
+from bayeslatent.data.modalities import variable_order, with_modalities
+from bayeslatent.data.tables import Table, column_names, counts_from, is_mudata, listing, read_table
 
 
 def view_slices(sizes: tuple[int, ...]) -> list[slice]:
@@ -26,6 +27,7 @@ class Schema:
     sizes: tuple[int, ...]
     columns: tuple[tuple[str, ...] | None, ...]
     frames: tuple[bool, ...]  # whether a view was a pandas frame, whose column numbers are labels
+    order: tuple[int, ...] | None = None  # of the stacked features in a MuData's `var_names`
 
     @property
     def slices(self) -> dict[str, slice]:
@@ -45,6 +47,14 @@ class Schema:
         """The label of each stacked feature: "view:column" where there are several views."""
         several = len(self.names) > 1
         return [f"{view}:{column}" if several else column for view, column in self.pairs]
+
+    def listed(self, stacked: np.ndarray, axis: int = 0) -> np.ndarray:
+        """With the features in the order that the training data lists them."""
+        return stacked if self.order is None else np.take(stacked, self.order, axis)
+
+    def stacked(self, listed: np.ndarray) -> np.ndarray:
+        """The inverse of `listed` along the first axis: with the features view by view."""
+        return listed if self.order is None else listed[np.argsort(self.order)]
 
     def describe(self, flagged: np.ndarray) -> str:
         """Name the features picked by a boolean mask, for an error message."""
@@ -72,20 +82,18 @@ class Views:
     def view(self, name: str) -> np.ndarray:
         return self.values[:, self.schema.slices[name]]
 
-    def as_given(self, name: str, values: np.ndarray) -> Any:
+    def as_given(self, name: str, values: np.ndarray, *, keep_unused: bool = True) -> Any:
         """Cut one view out of an array shaped like `values`, in the form that it was given."""
         if name not in self.tables:
             return values[:, self.schema.slices[name]]
-        return self.tables[name].with_values(values[np.ix_(*self.cells[name])])
+        own = values[np.ix_(*self.cells[name])]
+        return self.tables[name].with_values(own, keep_unused=keep_unused)
 
-    def as_container(self, X: Any, values: np.ndarray) -> Any:
+    def as_container(self, X: Any, values: np.ndarray, *, keep_unused: bool = True) -> Any:
         """Cut an array shaped like `values` into the named views `X`: a dictionary or a MuData."""
-        if not is_mudata(X):
-            return {name: self.as_given(str(name), values) for name in X}
-        filled = X.copy()
-        for name, modality in filled.mod.items():
-            modality.X = values[np.ix_(*self.cells[name])]
-        return filled
+        names = X.mod if is_mudata(X) else X
+        views = {name: self.as_given(str(name), values, keep_unused=keep_unused) for name in names}
+        return with_modalities(X, views) if is_mudata(X) else views
 
 
 def is_mapping(X: Any) -> bool:
@@ -95,20 +103,28 @@ def is_mapping(X: Any) -> bool:
 
 def read_views(X: Any, y: Any = None) -> Views:
     """Read training data: one table, a pair (views "x" and "y"), or a mapping of named views."""
-    tables = _read_tables(X, y, ("x", "y"))
+    tables = _read_tables(X, named_sources(X, y, ("x", "y")), wanted={})
     schema = Schema(
         names=tuple(tables),
         sizes=tuple(table.values.shape[1] for table in tables.values()),
         columns=tuple(table.columns for table in tables.values()),
         frames=tuple(isinstance(table.source, pd.DataFrame) for table in tables.values()),
     )
+    if is_mudata(X):
+        schema = replace(schema, order=variable_order(X, schema.pairs))
     orders = {name: np.arange(n) for name, n in zip(tables, schema.sizes, strict=True)}
     return _stack(X, tables, schema, orders)
 
 
 def read_like(schema: Schema, X: Any, y: Any = None, *, model: str) -> Views:
-    """Read new data for a fitted `model`. A view that is None or left out is missing."""
-    tables = _read_tables(X, y, schema.names)
+    """Read new data for a fitted `model`. A view that is None or left out is missing.
+
+    Names say which view a lone table is, and which of a table's columns are to be read.
+    """
+    wanted = _fitted_names(schema)
+    alone = y is None and not is_mapping(X)
+    names = (_view_of(X, schema.names[0], wanted),) if alone else schema.names
+    tables = _read_tables(X, named_sources(X, y, names), wanted)
     if unknown := [name for name in tables if name not in schema.names]:
         raise ValueError(
             f"{model} has no view {listing(unknown)}: it was fitted to {listing(schema.names)}."
@@ -124,7 +140,7 @@ def locate(views: Views, labels: pd.Index | None, length: int, subject: str) -> 
     The column is matched as another view would be, but it may have more rows and not fewer.
     """
     index, everywhere = views.index, np.arange(len(views.values))
-    if labels is None or index is None or (is_default(labels) and is_default(index)):
+    if labels is None or index is None or only_positions(labels, index):
         if not all(np.array_equal(rows, everywhere) for rows, _ in views.cells.values()):
             raise ValueError(
                 f"{subject} has no row labels, and the views list their rows differently. Give it "
@@ -145,17 +161,13 @@ def locate(views: Views, labels: pd.Index | None, length: int, subject: str) -> 
             f"{subject} has {labels.nlevels} level(s) of row labels, and the views have "
             f"{index.nlevels}. {cure}"
         )
-    if was_reset(labels, index) or was_reset(index, labels):
-        raise ValueError(
-            f"{subject} has as many rows as the views but other row labels, as when one index was "
-            f"reset. {cure}"
-        )
     if labels.has_duplicates:
         repeated = labels[labels.duplicated()].unique()
         raise ValueError(f"{subject} has duplicate row labels ({listing(repeated)}). {cure}")
     positions = labels.get_indexer(index)
     if (positions < 0).all():
         raise ValueError(f"{subject} shares no row labels with the views. {cure}")
+    check_unambiguous(labels, index, f"{subject} and the views")
     if (positions < 0).any():
         raise ValueError(
             f"{subject} lacks the rows {listing(index[positions < 0])}. Add them, or drop them "
@@ -175,10 +187,34 @@ def named_sources(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: source for name, source in sources.items() if source is not None}
 
 
-def _read_tables(X: Any, y: Any, names: tuple[str, ...]) -> dict[str, Table]:
+def _fitted_names(schema: Schema) -> dict[str, set[str]]:
+    """Each view's column names, if it had any. A pandas frame's numbers count as names."""
+    views = zip(schema.names, schema.sizes, schema.columns, schema.frames, strict=True)
+    return {
+        view: set(columns or map(str, range(size)))
+        for view, size, columns, is_frame in views
+        if columns or is_frame
+    }
+
+
+def _view_of(table: Any, first: str, fitted: dict[str, set[str]]) -> str:
+    """The first view, unless the table's column names point to exactly one of the others."""
+    if fitted.keys() <= {first}:
+        return first
+    names = column_names(table)
+    if names is None or counts_from(names, 0):
+        return first
+    given = set(names)
+    found = [view for view, columns in fitted.items() if columns == given]
+    if not found and first in fitted:
+        found = [view for view, columns in fitted.items() if columns < given]
+    return found[0] if len(found) == 1 else first
+
+
+def _read_tables(X: Any, sources: dict[str, Any], wanted: dict[str, set[str]]) -> dict[str, Table]:
     tables = {
-        name: read_table(source, name, allow_vector=source is not X)
-        for name, source in named_sources(X, y, names).items()
+        name: read_table(source, name, allow_vector=source is not X, wanted=wanted.get(name))
+        for name, source in sources.items()
     }
     if not tables:
         raise ValueError("No data was given: pass at least one view.")
@@ -192,8 +228,8 @@ def _column_order(table: Table, view: str, schema: Schema, model: str) -> np.nda
     if fitted is not None and given is not None:
         lacking, unseen = sorted(set(fitted) - set(given)), sorted(set(given) - set(fitted))
         if lacking or unseen:
-            faults = [f"lacks {listing(lacking)}"] * bool(lacking)
-            faults += [f"adds {listing(unseen)}"] * bool(unseen)
+            changes = {"lacks": lacking, "adds": unseen}
+            faults = [f"{verb} {listing(names)}" for verb, names in changes.items() if names]
             raise ValueError(
                 f"The columns of view {view!r} differ from those seen at fit: it "
                 f"{' and '.join(faults)}. Give the same columns, with NaN where one is missing."
@@ -209,7 +245,7 @@ def _column_order(table: Table, view: str, schema: Schema, model: str) -> np.nda
     if isinstance(table.source, pd.DataFrame):
         # Numbered columns that were only put in another order still say where they belong.
         numbered = pd.Index(fitted or map(str, range(size)))
-        order = numbered.get_indexer(table.source.columns.map(str))
+        order = numbered.get_indexer(given or pd.RangeIndex(size).astype(str))
         moved = (order != np.arange(size)).any()
         if (order >= 0).all() and (schema.frames[position] or not moved):
             return order

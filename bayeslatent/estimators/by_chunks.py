@@ -31,15 +31,32 @@ def by_chunks[F: Callable[..., Any]](method: F) -> F:
         labelled = method.__name__ == "transform" and self._output_library != "default"
         # scikit-learn would compute the whole result in order to label it.
         refuse_lazy({"set_output": labelled and chunks.on_dask})
+        for view, source in chunks.sources.items():
+            sources.require_fixed_order(source, f"View {view!r}")
         options.pop("y", None)
-        # A copy, so that a later fit does not change results that are still to be computed.
-        call = partial(_call, copy(self), method.__name__, options)
+        call = partial(_call, _frozen(self, chunks), method.__name__, options)
         form = call(chunks.template)
         blanks = [own if isinstance(own, Labelled) else np.asarray(own) for own in _leaves(form)]
         results = (_on_dask if chunks.on_dask else _in_turn)(chunks, call, blanks)
         return _rebuild(form, iter(results))
 
     return cast(F, dispatch)
+
+
+def _frozen(estimator: Any, chunks: Chunks) -> Any:
+    """A copy, so that no later fit or setting changes results that are still to be computed."""
+    frozen, library = copy(estimator), estimator._output_library
+    if chunks.on_dask and not (library == "pandas" and _indexes(chunks)):
+        library = "default"
+    frozen._sklearn_output_config = {"transform": library}
+    return frozen
+
+
+def _indexes(chunks: Chunks) -> list[pd.Index]:
+    """An empty index of the same type for each view that has one."""
+    views = chunks.sources.values()
+    indexes = [own._meta.index for own in views if sources.is_dask_frame(own)]
+    return indexes + [own.index[:0] for own in views if isinstance(own, Labelled)]
 
 
 def _call(estimator: Any, name: str, options: dict[str, Any], piece: Piece) -> Any:
@@ -56,6 +73,8 @@ def _leaves(result: Any) -> list[Any]:
 
 
 def _labelled_leaves(result: Any, labels: pd.Index | None) -> list[Any]:
+    if labels is None:
+        return _leaves(result)
     return [own.set_axis(labels) if isinstance(own, Labelled) else own for own in _leaves(result)]
 
 
@@ -66,14 +85,26 @@ def _rebuild(form: Any, leaves: Iterator[Any]) -> Any:
 
 
 def _in_turn(chunks: Chunks, call: Call, blanks: list[Any]) -> list[Any]:
+    """Arrays are filled where they lie. Frames, which may hold text too, are joined at the end."""
     n_rows, start = len(next(iter(chunks.sources.values()))), 0
-    arrays = [_allocate((n_rows, *blank.shape[1:])) for blank in blanks]
+    results: list[Any] = [
+        [] if isinstance(blank, Labelled) else _allocate((n_rows, *blank.shape[1:]))
+        for blank in blanks
+    ]
     for piece in chunks.pieces():
-        for array, part in zip(arrays, _leaves(call(piece)), strict=True):
-            array[start : start + len(part)] = part
+        for result, part in zip(results, _labelled_leaves(call(piece), piece.labels), strict=True):
+            if isinstance(result, list):
+                result.append(part)
+            else:
+                result[start : start + len(part)] = part
         start += len(part)
-    index = next((own.index for own in chunks.sources.values() if isinstance(own, Labelled)), None)
-    return [_like(blank, array, index) for blank, array in zip(blanks, arrays, strict=True)]
+    unlabelled = not _indexes(chunks)
+    return [
+        pd.concat(result or [blank[:0]], ignore_index=unlabelled)
+        if isinstance(result, list)
+        else result
+        for result, blank in zip(results, blanks, strict=True)
+    ]
 
 
 def _allocate(shape: tuple[int, ...]) -> np.ndarray:
@@ -84,19 +115,14 @@ def _allocate(shape: tuple[int, ...]) -> np.ndarray:
         return np.memmap(file, np.float64, "w+", shape=shape)
 
 
-def _like(blank: Any, values: np.ndarray, index: pd.Index | None) -> Any:
-    if isinstance(blank, pd.DataFrame):
-        return pd.DataFrame(values, index, blank.columns, copy=False)
-    return pd.Series(values, index, name=blank.name) if isinstance(blank, pd.Series) else values
-
-
 def _on_dask(chunks: Chunks, call: Call, blanks: list[Any]) -> list[Any]:
     import dask.array
 
     frames = [own for own in chunks.sources.values() if sources.is_dask_frame(own)]
-    indexes = [own._meta.index for own in frames]
-    indexes += [own.index[:0] for own in chunks.sources.values() if isinstance(own, Labelled)]
-    empties = [_like(own, np.asarray(own)[:0], next(iter(indexes), None)) for own in blanks]
+    indexes = _indexes(chunks)
+    empties = [
+        own[:0].set_axis(indexes[0]) if isinstance(own, Labelled) else own[:0] for own in blanks
+    ]
     tasks, results = chunks.tasks(partial(_apply, call, empties)), []
     for place, empty in enumerate(empties):
         parts = [task[place] for task in tasks]

@@ -62,8 +62,9 @@ class NewRows(TrainingRows):
     ) -> Any:
         """One view from the others: by default the second, else the one named by `target`.
 
-        X is the first view or a mapping of views; any values of the target in it are ignored.
-        With `return_std` the result is (mean, sd), and the sd includes the noise.
+        X is one view or a mapping of views; any values of the target in it are ignored. With
+        `return_std` the result is (mean, sd), and the sd includes the noise. Under `set_output`
+        it has the rows' labels and the target's column names.
         """
         views = self._read_new(X)
         names = views.schema.names
@@ -85,6 +86,7 @@ class NewRows(TrainingRows):
         mean, sd = (part[:, span] for part in cells)
         if target in self._vector_views:
             mean, sd = mean[:, 0], sd[:, 0]
+        mean, sd = (self._label_view(part, views, target) for part in (mean, sd))
         return (mean, sd) if return_std else mean
 
     @by_chunks
@@ -101,18 +103,21 @@ class NewRows(TrainingRows):
         """The input, in its own type and under its labels, with the missing cells filled in.
 
         A pair gives a pair, and a mapping a mapping. With `return_std` the result is (mean, sd),
-        each of that form; the sd includes the noise and is 0 for an observed cell.
+        each of that form; the sd includes the noise and is 0 for an observed cell. A column that
+        the fit did not have comes back unchanged, with NaN for its sd.
         """
         views = self._read_new(X, y)
 
-        def as_given(values: np.ndarray) -> Any:
+        def as_given(values: np.ndarray, keep_unused: bool) -> Any:
             if is_mapping(X):
-                return views.as_container(X, values)
-            first, *others = (views.as_given(name, values) for name in views.schema.names[:2])
-            return (first, *others) if others and y is not None else first
+                return views.as_container(X, values, keep_unused=keep_unused)
+            names = views.tables if y is None else views.schema.names[:2]
+            tables = tuple(views.as_given(name, values, keep_unused=keep_unused) for name in names)
+            return tables if len(tables) > 1 else tables[0]
 
         mean, sd = self._given(views, covariates, groups).cells(views.values)
-        return (as_given(mean), as_given(sd)) if return_std else as_given(mean)
+        filled = as_given(mean, keep_unused=True)
+        return (filled, as_given(sd, keep_unused=False)) if return_std else filled
 
     @by_chunks
     @serial_blas()
