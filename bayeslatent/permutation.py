@@ -11,6 +11,7 @@ from bayeslatent.classical.base import centre
 from bayeslatent.classical.cca import CCA, reduce_views
 from bayeslatent.classical.partial import partial_out
 from bayeslatent.classical.variates import per_view
+from bayeslatent.data.copies import originals
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views, read_views
 from bayeslatent.settings import check_choice, check_count
@@ -43,7 +44,8 @@ def permutation_test(
     shuffle : "rows", "within", "between" or "circular"
         How the second view's rows are moved: freely; within their group; as whole groups, among
         those of equal size; or, for time series, by a circular shift of each group, which must
-        be many times longer than the series' memory. Swap short trials whole instead.
+        be many times longer than the series' memory. Swap short trials whole instead. Under
+        "rows" and "within", a row moves together with its copies.
     groups : vector, optional
         Each row's batch, subject or trial.
     covariates : table or vector, optional
@@ -75,7 +77,8 @@ def permutation_test(
         raise ValueError(
             "Say how the groups restrict the shuffles: shuffle='within', 'between' or 'circular'."
         )
-    draw = _shuffler(shuffle, read_groups(groups, views), np.random.default_rng(random_state))
+    generator = np.random.default_rng(random_state)
+    draw = _shuffler(shuffle, read_groups(groups, views), originals(views.values), generator)
     fit = CCA(n_components, ridge=ridge).fit(X, y, covariates=covariates)
     design = fit.covariates_.encode(covariates, views)
     first, second = _canonical_bases(views, design, ridge)
@@ -137,12 +140,10 @@ def _largest_correlations(cross: np.ndarray, n_pairs: int) -> np.ndarray:
 
 
 def _shuffler(
-    shuffle: str, groups: np.ndarray, generator: np.random.Generator
+    shuffle: str, groups: np.ndarray, original: np.ndarray, generator: np.random.Generator
 ) -> Callable[[], np.ndarray]:
     """A function that draws, for each row, the row that takes its place."""
-    by_group, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-    starts = np.cumsum(sizes) - sizes
-    position = np.argsort(by_group) - starts[groups]
+    sizes = np.bincount(groups)
     if shuffle == "between" and len(set(sizes)) == len(sizes):
         raise ValueError(
             "shuffle='between' swaps groups of equal size, and no two have the same number of "
@@ -151,17 +152,24 @@ def _shuffler(
     if shuffle != "between" and sizes.max() == 1:
         raise ValueError("Every group has one row, so none can move. Use shuffle='rows'.")
 
-    def among_equals(keys: np.ndarray) -> np.ndarray:
-        order = np.empty(len(keys), dtype=np.intp)
-        order[np.argsort(keys, kind="stable")] = np.argsort(keys + generator.random(len(keys)))
-        return order
+    # What moves as a whole: a group, or a row with its copies. Blocks of one kind swap places.
+    if shuffle in ("between", "circular"):
+        blocks, kinds = groups, sizes
+    else:
+        pairs, blocks = np.unique(np.column_stack([original, groups]), axis=0, return_inverse=True)
+        sizes = np.bincount(blocks)
+        kinds = pairs[:, 1] * sizes.max() + sizes
+    by_block, by_kind = np.argsort(blocks, kind="stable"), np.argsort(kinds, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    position = np.argsort(by_block) - starts[blocks]
 
-    def draw() -> np.ndarray:
-        if shuffle == "circular":
-            moved = (position + generator.integers(sizes)[groups]) % sizes[groups]
-            return by_group[starts[groups] + moved]
-        if shuffle == "between":
-            return by_group[starts[among_equals(sizes)[groups]] + position]
-        return among_equals(groups)
+    def shift() -> np.ndarray:
+        moved = (position + generator.integers(sizes)[blocks]) % sizes[blocks]
+        return by_block[starts[blocks] + moved]
 
-    return draw
+    def swap() -> np.ndarray:
+        partner = np.empty(len(kinds), dtype=np.intp)
+        partner[by_kind] = np.argsort(kinds + generator.random(len(kinds)))
+        return by_block[starts[partner[blocks]] + position]
+
+    return shift if shuffle == "circular" else swap

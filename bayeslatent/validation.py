@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayeslatent.classical.baselines import column_means, ridge
+from bayeslatent.data.copies import is_original, originals
 from bayeslatent.data.covariates import match_column, read_covariates, split_columns
 from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Schema, Views, read_views
@@ -43,6 +44,8 @@ def cross_validate(
     random_state: Any = 0,
 ) -> pd.DataFrame:
     """Refit a probabilistic estimator with part of the data hidden, and score its predictions.
+
+    Copies of a row lose the same cells, so that none is predicted from itself.
 
     Parameters
     ----------
@@ -91,7 +94,8 @@ def cross_validate(
     # For each method and row: the sums of squared errors, of cells covered and of log densities.
     sums, scored = np.zeros((len(names), 3, len(values))), np.zeros(values.shape, bool)
     width = ndtri(0.5 + probability / 2)
-    for fold in _folds(hide, views, spans, codes, n_folds, np.random.default_rng(random_state)):
+    original, generator = originals(values), np.random.default_rng(random_state)
+    for fold in _folds(hide, views, spans, codes, original, n_folds, generator):
         rows = fold.training
         seen = np.where(np.any(fold.hidden, axis=0), np.nan, values)[rows]
         fit = clone(estimator).fit(_frames(seen, views.schema), **_of_rows(known, rows))
@@ -111,7 +115,7 @@ def cross_validate(
                     np.bincount(hidden.nonzero()[0], own, len(values)) for own in cells
                 ]
 
-    units = codes if hide == "groups" else np.arange(len(values))
+    units = codes if hide == "groups" else original
     spread = np.sum((values - np.nanmean(values, axis=0))[scored] ** 2)
     table = [_measures(own, np.count_nonzero(scored, axis=1), units, spread) for own in sums]
     return pd.DataFrame(table, index=pd.Index(names, name="method"))
@@ -186,6 +190,7 @@ def _folds(
     views: Views,
     spans: list[slice],
     groups: np.ndarray,
+    original: np.ndarray,
     n_folds: int,
     generator: np.random.Generator,
 ) -> Iterator[_Fold]:
@@ -193,7 +198,12 @@ def _folds(
     observed, several = ~np.isnan(views.values), len(views.schema.names) > 1
     if hide == "views" and not several:
         raise ValueError("hide='views' needs several views. For one, use hide='cells'.")
-    if (scarce := observed.sum(axis=0) < 4).any():
+    distinct = is_original(original)
+
+    def deal_with_copies(eligible: np.ndarray) -> np.ndarray:
+        return _deal(eligible & distinct[:, None], n_folds, generator)[original]
+
+    if (scarce := observed[distinct].sum(axis=0) < 4).any():
         raise ValueError(
             f"There are fewer than 4 observed cells in {views.schema.describe(scarce)}, which is "
             "too few to hide any. Drop the column."
@@ -205,10 +215,10 @@ def _folds(
     if hide == "views" or (hide == "groups" and several):
         # A row that has no other view would have nothing to be predicted from.
         parts = [own & (observed & ~own).any(axis=1, keepdims=True) for own in by_view]
-        if max(part.any(axis=1).sum() for part in parts) < 2:
+        if max(part[distinct].any(axis=1).sum() for part in parts) < 2:
             raise ValueError("Fewer than 2 rows have both the hidden view and another one.")
     else:
-        dealt = _deal(np.any(by_view, axis=0), n_folds, generator)
+        dealt = deal_with_copies(np.any(by_view, axis=0))
         parts = [dealt == k for k in range(n_folds)]
 
     if hide == "groups":
@@ -217,12 +227,13 @@ def _folds(
         fold_of = _deal(np.ones((n_groups, 1), bool), n_folds, generator)[groups]
         for k in range(n_folds):
             if hidden := [mask for part in parts if (mask := part & (fold_of == k)).any()]:
-                yield _Fold(fold_of[:, 0] != k, hidden)
+                # A held-out row's copies in other groups leave the fit too.
+                yield _Fold(~np.isin(original, original[fold_of[:, 0] == k]), hidden)
         return
     for part in parts:
         masks = [part]
         if hide == "views":
-            fold_of = _deal(part.any(axis=1, keepdims=True), n_folds, generator)
+            fold_of = deal_with_copies(part.any(axis=1, keepdims=True))
             masks = [part & (fold_of == k) for k in range(n_folds)]
         yield from (_Fold(np.ones(len(observed), bool), [mask]) for mask in masks if mask.any())
 

@@ -13,7 +13,7 @@ X, Y = bl.datasets.make_views("isotropic", n_samples=40, view_sizes=(4, 3), n_co
 
 
 def orders(shuffle, groups, count):
-    draw = permutation._shuffler(shuffle, groups, np.random.default_rng(0))
+    draw = permutation._shuffler(shuffle, groups, np.arange(len(groups)), np.random.default_rng(0))
     return np.array([draw() for _ in range(count)])
 
 
@@ -68,7 +68,27 @@ def small_and_wide(rng):
     return views, {"covariates": terms, "ridge": 1.0}
 
 
-@pytest.mark.parametrize("case", [study.second_pair, study.subjects, short_series, small_and_wide])
+def resampled(rng):
+    rows = rng.integers(60, size=120)
+    return [view[rows] for view in study.noise(rng, 60, (3, 3))], {}
+
+
+def copied_within_batches(rng):
+    views = [np.tile(view, (2, 1)) for view in study.noise(rng, 40, (3, 3))]
+    return views, {"shuffle": "within", "groups": np.arange(80) % 4}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        study.second_pair,
+        study.subjects,
+        short_series,
+        small_and_wide,
+        resampled,
+        copied_within_batches,
+    ],
+)
 def test_a_true_null_is_rejected_at_the_nominal_rate(case):
     # 99% of the rates of an exact test on 150 data sets lie in this range.
     assert 0.01 < study.rejected(case, 150, n_permutations=19) < 0.105

@@ -107,17 +107,45 @@ def test_one_view_in_new_groups_is_predicted_cell_by_cell():
     assert table.loc["ridge", "q2"] > 0.2
 
 
+@pytest.mark.parametrize("hide", ["cells", "views", "groups"])
+def test_no_cell_is_predicted_from_its_copy(fits, hide):
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 40))
+    twice = np.tile(x, (2, 1)), np.tile(y, (2, 1))
+    groups = np.random.default_rng(1).permutation(GROUPS)
+    table = bl.cross_validate(Standard(), *twice, hide=hide, groups=groups)
+    for seen, _, _ in fits:
+        assert set(np.unique(seen[~np.isnan(seen)], return_counts=True)[1]) == {2}
+    assert -0.15 < table.loc["ridge", "q2"] < 0
+    assert table.loc["ridge", "coverage"] > 0.85
+
+
+def test_copies_do_not_shrink_the_standard_error():
+    once, thrice = (
+        bl.cross_validate(Standard(), np.tile(VALUES, (times, 1)), baselines=False)
+        for times in (1, 3)
+    )
+    assert_allclose(thrice, once)
+
+
+def test_equal_answers_of_different_people_are_hidden_apart(fits):
+    answers = np.random.default_rng(0).integers(2, size=(200, 4))
+    bl.cross_validate(Standard(), answers, baselines=False)
+    assert all((np.isnan(seen).sum(axis=0) == 40).all() for seen, _, _ in fits)
+
+
 @pytest.mark.parametrize("width", [5, 30])
 @pytest.mark.parametrize("regress", [baselines._from_other_columns, baselines._from_other_views])
 def test_the_closed_forms_are_separate_ridge_regressions(regress, width):
     rows, span = np.arange(12) < 10, slice(1, 3)
     z = np.random.default_rng(0).normal(size=(12, width))
-    z -= z[rows].mean(axis=0)
-    within, found = regress is baselines._from_other_columns, list(regress(z, rows, span))[7]
+    original = np.array([0, 0, 0, 3, 3, *range(5, 12)])
+    z = z[original] - z[original][rows].mean(axis=0)
+    found = list(regress(z, baselines._times_learnt(original, rows), span))[7]
+    within = regress is baselines._from_other_columns
     penalty = baselines._spectrum(z if within else np.delete(z, span, axis=1), rows)[2][7]
     for i, j in np.ndindex(found.shape):
         others = np.delete(z, 1 + j if within else span, axis=1)
-        rest = rows & (np.arange(12) != i)
+        rest = rows & (original != original[i])
         expected = Ridge(penalty).fit(others[rest], z[rest, 1 + j]).predict(others[[i]])
         assert found[i, j] == pytest.approx(expected[0])
 

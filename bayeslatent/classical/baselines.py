@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayeslatent.classical.solvers import compact_root
+from bayeslatent.data.copies import originals
 
 # Multiples of the mean of the standardised predictors' squared singular values.
 _PENALTIES = np.logspace(-4, 3, 15)
@@ -29,9 +30,10 @@ def ridge(
     A cell is regressed on the rest of its row and of `design`; where the row shows nothing of the
     view, on the other views alone. Cells that are not shown count as their column's mean. Each
     view's penalty and each column's standard deviation come from the leave-one-row-out errors of
-    the cells that are shown.
+    the cells that are shown. A row is left out together with its copies.
     """
     table = np.hstack([shown, design])
+    original = originals(table)
     mean, sd = np.full((2, *shown.shape), np.nan)
     for span in targets:
         seen = ~np.isnan(shown[:, span])
@@ -40,7 +42,8 @@ def ridge(
         z, centre, scale = _standardise(table, rows)
         for wanted, regress in (present, _from_other_columns), (~present, _from_other_views):
             if not seen[wanted].all():
-                predicted, error = _best(regress(z, rows, span), z[rows, span], seen[rows], rows)
+                candidates = regress(z, _times_learnt(original, rows), span)
+                predicted, error = _best(candidates, z[rows, span], seen[rows], rows)
                 mean[wanted, span] = centre[span] + scale[span] * predicted[wanted]
                 sd[wanted, span] = scale[span] * error
     return mean, sd
@@ -49,12 +52,19 @@ def ridge(
 def ridge_from_other_views(
     shown: np.ndarray, design: np.ndarray, span: slice
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The view in the columns `span` from the others, in every row. No row learns from itself."""
+    """The view in the columns `span` from the others. No row learns from itself or its copies."""
     seen = ~np.isnan(shown[:, span])
     rows = seen.any(axis=1)
-    z, centre, scale = _standardise(np.hstack([shown, design]), rows)
-    predicted, error = _best(_from_other_views(z, rows, span), z[rows, span], seen[rows], rows)
+    table = np.hstack([shown, design])
+    z, centre, scale = _standardise(table, rows)
+    candidates = _from_other_views(z, _times_learnt(originals(table), rows), span)
+    predicted, error = _best(candidates, z[rows, span], seen[rows], rows)
     return centre[span] + scale[span] * predicted, np.broadcast_to(scale[span] * error, seen.shape)
+
+
+def _times_learnt(original: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """How often each of the `rows` occurs among them, copies included, and 0 for the others."""
+    return np.where(rows, np.bincount(original, rows)[original], 0)
 
 
 def _standardise(table: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -86,29 +96,34 @@ def _spectrum(z: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return values**2, axes, _PENALTIES * max(values @ values / max(len(values), 1), 1)
 
 
-def _from_other_views(z: np.ndarray, rows: np.ndarray, span: slice) -> Iterator[np.ndarray]:
-    """For each penalty, the columns `span` predicted from the rest, leaving out each own row."""
+def _from_other_views(z: np.ndarray, times: np.ndarray, span: slice) -> Iterator[np.ndarray]:
+    """For each penalty, the columns `span` predicted from the rest, leaving out each own row.
+
+    `times` is from `_times_learnt`. Leaving out c equal rows multiplies the leverage by c.
+    """
+    rows = times > 0
     target, predictors = z[:, span], np.delete(z, span, axis=1)
     squares, axes, penalties = _spectrum(predictors, rows)
     scores = predictors @ axes.T
     cross = scores[rows].T @ target[rows]
     for penalty in penalties:
         shrunk = scores / (squares + penalty)
-        leverage = rows * ((shrunk * scores).sum(axis=1) + 1 / rows.sum())
+        leverage = times * ((shrunk * scores).sum(axis=1) + 1 / rows.sum())
         yield target - (target - shrunk @ cross) / (1 - leverage[:, None])
 
 
-def _from_other_columns(z: np.ndarray, rows: np.ndarray, span: slice) -> Iterator[np.ndarray]:
+def _from_other_columns(z: np.ndarray, times: np.ndarray, span: slice) -> Iterator[np.ndarray]:
     """The same, with each column in `span` predicted from all columns but itself.
 
     With P the inverse of the penalised scatter matrix, column j's residual is (z P)_j / P_jj, and
     leaving a row out changes P by a matrix of rank one.
     """
+    rows = times > 0
     squares, axes, penalties = _spectrum(z, rows)
     target, scores, own = z[:, span], z @ axes.T, axes[:, span]
     for penalty in penalties:
         kept = squares / (squares + penalty)
         residual, diagonal = target - (scores * kept) @ own, 1 - kept @ own**2  # times the penalty
         leverage = scores**2 @ (1 / (squares + penalty)) + 1 / rows.sum()
-        left_out = diagonal * (1 - leverage[:, None]) + residual**2 / penalty
-        yield target - residual / np.where(rows[:, None], left_out, diagonal)
+        change = residual**2 / penalty - diagonal * leverage[:, None]
+        yield target - residual / (diagonal + times[:, None] * change)

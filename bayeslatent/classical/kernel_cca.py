@@ -17,6 +17,7 @@ from bayeslatent.classical.spectra import (
     project,
 )
 from bayeslatent.classical.variates import Canonical, check_pairs, correlate, per_view
+from bayeslatent.data.copies import originals
 from bayeslatent.data.views import Views, view_slices
 from bayeslatent.settings import check_count
 
@@ -57,7 +58,8 @@ class KernelCCA(Canonical):
     ----------
     canonical_correlations_ : ndarray of shape (pair,)
         Five-fold cross-validated, since flexible functions correlate on their training rows even
-        when the views are independent. Estimates that are out of order are pooled.
+        when the views are independent. Copies of a row share a fold. Estimates that are out of
+        order are pooled.
     canonical_weights_ : ndarray of shape (view * landmark, pair)
         Weights on the kernel values against the landmarks, the views stacked in order. The
         training variates have unit variance.
@@ -120,7 +122,8 @@ class KernelCCA(Canonical):
         variances = [axes.eigenvalues / (n - 1) for axes in found]
         check_pairs(k, dict(zip(names, map(len, variances), strict=True)))
         bases = [a.scores / np.sqrt(v) for a, v in zip(found, variances, strict=True)]
-        problem = Problem(bases, [own / own.sum() for own in variances], places, self.smoothness)
+        shares = [own / own.sum() for own in variances]
+        problem = Problem(bases, shares, places, self._originals(views), self.smoothness)
         given = [None if ridge == "auto" else float(ridge) for ridge in ridges]
         correlations, directions, self.ridges_ = smooth_directions(problem, given, k)
 
@@ -168,6 +171,14 @@ class KernelCCA(Canonical):
             places.append(place / _radius(place))
         self.kernels_ = tuple(kernels)
         return found, np.hstack(places)
+
+    def _originals(self, views: Views) -> np.ndarray:
+        """Which rows are copies. In a precomputed kernel they agree only up to rounding."""
+        tables = []
+        for kernel, name in zip(self.kernels_, views.schema.names, strict=True):
+            x = views.view(name)
+            tables.append(np.round(x / np.abs(x).max(), 9) if kernel is None else x)
+        return originals(np.hstack(tables))
 
     def _variates(self, view: str, values: np.ndarray) -> np.ndarray:
         at, span = self.schema_.names.index(view), self.schema_.slices[view]

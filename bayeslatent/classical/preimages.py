@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayeslatent.classical.spectra import kernel_axes, project
+from bayeslatent.data.copies import is_original, originals
 from bayeslatent.kernels import RBF
 
 _MOST_ROWS, _N_LANDMARKS = 20_000, 500
@@ -21,6 +22,7 @@ def preimages(scores: np.ndarray, x: np.ndarray, new: np.ndarray, *, linear: boo
         return trend
 
     rows = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
+    rows = rows[is_original(originals(x[rows]))]  # a copy would vouch for its original
     scores, residuals = scores[rows], x[rows] - mean - scores[rows] @ slopes
     kernel = RBF(lengthscale=np.sqrt(scores.var(axis=0).sum()))
     axes = kernel_axes(kernel, scores, None, _N_LANDMARKS, 0)

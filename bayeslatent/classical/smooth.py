@@ -16,6 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from bayeslatent.classical.solvers import compact_root
 from bayeslatent.classical.variates import pair_correlations, shared_directions
+from bayeslatent.data.copies import is_original
 from bayeslatent.data.views import view_slices
 
 _GRAPH_ROWS, _FOLDS, _LEAST_RIDGE = 1000, 5, 1e-6
@@ -27,6 +28,7 @@ class Problem(NamedTuple):
     bases: list[np.ndarray]  # each view's (row, function) values, of unit variance
     shares: list[np.ndarray]  # each view's (function,) kernel eigenvalues, over their sum
     places: np.ndarray  # (row, coordinate), where neighbours are sought
+    original: np.ndarray  # (row,), the position of the row that each is a copy of, or its own
     smoothness: float
 
 
@@ -38,20 +40,22 @@ class Solution(NamedTuple):
 
 def smooth_directions(problem: Problem, ridges: list[float | None], k: int) -> Solution:
     """The `k` leading pairs. Cross-validation chooses the ridges that are None."""
-    n = len(problem.places)
+    n, distinct = len(problem.places), np.flatnonzero(is_original(problem.original))
     trials = dict.fromkeys(
         tuple(
-            ridge or _ridge_leaving(min(n / 6, 100) / stiffness, shares)
+            ridge or _ridge_leaving(min(len(distinct) / 6, 100) / stiffness, shares)
             for ridge, shares in zip(ridges, problem.shares, strict=True)
         )
         for stiffness in (1, 3, 9)
     )
     # Dealing rows by their distance from the centre does not depend on the order they came in.
     order = np.argsort((problem.places**2).sum(axis=1), kind="stable")
+    fold_of = np.empty(n, dtype=int)
+    fold_of[order[np.isin(order, distinct)]] = np.arange(len(distinct)) % _FOLDS
+    dealt = fold_of[problem.original[order]]
     whole = _solver(problem, order, k)
     folds = [
-        (order[fold::_FOLDS], _solver(problem, np.delete(order, np.s_[fold::_FOLDS]), k))
-        for fold in range(_FOLDS)
+        (order[dealt == fold], _solver(problem, order[dealt != fold], k)) for fold in range(_FOLDS)
     ]
 
     def validate(trial: tuple[float, ...]) -> Solution:
@@ -91,7 +95,8 @@ def _solver(
     stacked -= stacked.mean(axis=0)
     root = compact_root(stacked) / np.sqrt(len(rows) - 1)
     roots = [root[:, span] for span in view_slices(tuple(map(len, problem.shares)))]
-    roughness = _roughness(problem, rows[:: -(-len(rows) // _GRAPH_ROWS)])
+    nodes = rows[is_original(problem.original)[rows]]
+    roughness = _roughness(problem, nodes[:: -(-len(nodes) // _GRAPH_ROWS)])
 
     def solve(ridges: tuple[float, ...]) -> list[np.ndarray]:
         penalties = [

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from sklearn.utils import gen_batches
 
 from bayeslatent.classical.solvers import column_signs
+from bayeslatent.data.copies import is_original, originals
 from bayeslatent.kernels import Kernel, Linear, Polynomial, Sum, make_kernel
 from bayeslatent.memory import require_memory
 from bayeslatent.settings import check_count
@@ -19,6 +20,8 @@ from bayeslatent.settings import check_count
 # Kernel values computed at a time: few enough that their temporaries stay in the cache.
 _BLOCK = 2**17
 _ROWS_A_PRODUCT = 4096  # enough that adding to an (m, m) sum costs little beside the product
+_PROBES = 101  # rows whose similarity to the others is checked
+_LEAST_SIMILARITY = 0.01  # of a row to all others together, over that to itself
 _EPS = float(np.finfo(float).eps)
 
 
@@ -70,9 +73,11 @@ def kernel_axes(
         check_count("n_landmarks", n_landmarks, max(k or 1, 1))
     if kernel is None or n_landmarks is None or n_landmarks >= len(x):
         axes = _exact(kernel, x, k)
+        _check_reach(kernel, x)
     else:
         chosen = np.random.default_rng(random_state).permutation(len(x))[:n_landmarks]
         axes = _nystrom(kernel, x, k, x[chosen])
+        _check_reach(kernel, x[chosen])
     lost = not axes.eigenvalues.all() or not axes.eigenvalues.size
     if lost and 0 < 1e4 * np.ptp(x, axis=0).max() < np.abs(x[0]).max() and kernel is not None:
         raise ValueError(
@@ -92,6 +97,32 @@ def project(
     if kernel is None:
         return x @ weights
     return np.vstack([block @ weights for block in _blocks(kernel, x, landmarks)])
+
+
+def _check_reach(kernel: Kernel | None, x: np.ndarray) -> None:
+    """Refuse a kernel under which most of the rows `x` resemble nothing but themselves."""
+    if kernel is not None:
+        x = x[is_original(originals(x))]
+    if len(x) < 2:
+        return
+    probes = np.linspace(0, len(x) - 1, min(len(x), _PROBES)).astype(int)
+    similarity = np.abs(x[probes] if kernel is None else _finite(kernel, x[probes], x))
+    to_itself = similarity[np.arange(len(probes)), probes]
+    isolated = similarity.sum(axis=1) - to_itself < _LEAST_SIMILARITY * to_itself
+    if isolated.mean() <= 0.5:
+        return
+    if kernel is None:
+        cure = "Compute it from standardised features, or with a longer lengthscale."
+    else:
+        radius = np.sqrt(x.var(axis=0).sum())
+        cure = (
+            f"Standardise the features, or widen the kernel to a lengthscale near {radius:.2g}, "
+            f"which for 'rbf' is gamma={0.5 / radius**2:.1g}."
+        )
+    raise ValueError(
+        "The kernel is too narrow for this data: most rows resemble no other, so its matrix is "
+        f"close to the identity, and new rows would all get the same scores. {cure}"
+    )
 
 
 def _exact(kernel: Kernel | None, x: np.ndarray, k: int | None) -> KernelAxes:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
+from sklearn.metrics.pairwise import rbf_kernel
 
 import bayeslatent as bl
 from bayeslatent.kernels import RBF
@@ -62,6 +63,31 @@ def test_independent_views_are_reported_as_such(n, d, tails):
     assert bl.KernelCCA().fit(x, y).canonical_correlations_.max() < 3 / np.sqrt(n)
 
 
+@pytest.mark.parametrize(
+    "record", [np.array, lambda x: x.round(1), np.round], ids=["exact", "tenths", "whole"]
+)
+def test_copies_leave_the_correlation_of_independent_views_as_it_was(record):
+    x, y = record(np.random.default_rng(0).normal(size=(2, 100, 5)))
+    once = bl.KernelCCA().fit(x, y).canonical_correlations_
+    twice = bl.KernelCCA().fit(np.tile(x, (2, 1)), np.tile(y, (2, 1))).canonical_correlations_
+    assert_allclose(twice, once, atol=0.02)
+    rows = np.random.default_rng(1).integers(100, size=300)
+    assert bl.KernelCCA().fit(x[rows], y[rows]).canonical_correlations_[0] < 0.35
+
+
+def test_copies_are_found_in_a_precomputed_kernel():
+    x, y = np.tile(np.random.default_rng(0).normal(size=(2, 100, 5)), (1, 2, 1))
+    fit = bl.KernelCCA(kernel=["precomputed", "rbf"]).fit(rbf_kernel(x), y)
+    assert fit.canonical_correlations_[0] < 0.3
+
+
+def test_equal_rows_of_discrete_data_keep_their_correlation():
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(1000, 2))
+    y = np.where(rng.random(x.shape) < 0.2, 1 - x, x)
+    assert bl.KernelCCA(1).fit(x, y).canonical_correlations_[0] == pytest.approx(0.6, abs=0.06)
+
+
 def test_without_smoothness_it_is_the_textbook_dual_problem():
     (_, x, y), n, ridge = curves("spiral", 40), 40, 0.01
     fit = bl.KernelCCA(kernel=RBF(), ridge=ridge, smoothness=0, standardize=False).fit(x, y)
@@ -110,6 +136,7 @@ def test_three_views_through_landmarks():
     ("settings", "message"),
     [
         ({"ridge": 0}, "correlations of 1"),
+        ({"gamma": [1, 1e4]}, "too narrow"),
         ({"smoothness": -1}, "smoothness must be"),
         ({"gamma": [1, 2, 3]}, "one for each of the views"),
         ({"kernel": "linear", "n_components": 3}, "at most 2"),

@@ -64,7 +64,7 @@ def test_results_and_signs_match_scikit_learn(n, settings):
         (np.repeat(X[:4], 80, axis=0), {}, 3),
         (X[:, :1], {"kernel": lambda a, b: -a @ b.T}, 0),
         (X, {"kernel": "tanh", "gamma": 2.0}, 8),
-        (X, {"kernel": "laplace", "gamma": 1e6}, 8),
+        (100 * np.tile(np.eye(9), (40, 1)), {}, 8),
     ],
 )
 def test_null_negative_and_tied_eigenvalues_are_harmless(x, settings, positive, n_landmarks):
@@ -74,6 +74,31 @@ def test_null_negative_and_tied_eigenvalues_are_harmless(x, settings, positive, 
     assert_allclose(scores.T @ scores, np.diag(fit.eigenvalues_), atol=1e-8, equal_nan=False)
     assert_allclose(fit.transform(x), scores, atol=1e-8)
     assert np.isfinite(fit.inverse_transform(scores[:3])).all()
+
+
+@pytest.mark.parametrize(
+    ("x", "settings"),
+    [
+        (100 * X, {}),
+        (100 * X[:, :2], {}),
+        (100 * np.tile(X[:50], (2, 1)), {}),
+        (100 * X, {"n_landmarks": 60}),
+        (X, {"kernel": "laplace", "gamma": 1e6}),
+        (X, {"kernel": RBF(lengthscale=0.01, variance=1e6)}),
+        (RBF()(100 * X), {"kernel": "precomputed"}),
+    ],
+)
+def test_a_kernel_that_has_become_the_identity_is_refused(x, settings):
+    with pytest.raises(ValueError, match=r"too narrow.*identity.*lengthscale"):
+        bl.KernelPCA(**settings).fit(x)
+
+
+def test_the_width_that_the_refusal_names_works():
+    with pytest.raises(ValueError, match="gamma=") as refusal:
+        bl.KernelPCA().fit(100 * X)
+    gamma = float(str(refusal.value).rpartition("gamma=")[2].rstrip("."))
+    scores = bl.KernelPCA(gamma=gamma).fit(100 * X).transform(100 * NEW)
+    assert scores.std(axis=0).min() > 0.2  # a kernel of variance 1 allows up to 0.7
 
 
 def test_the_partial_solver_finds_both_of_a_repeated_eigenvalue():
@@ -131,12 +156,13 @@ def test_linear_preimages_are_those_of_pca():
     assert_allclose(fit.inverse_transform(fit.transform(NEW)), expected, atol=1e-9)
 
 
-def test_preimages_move_new_rows_towards_their_curve():
+@pytest.mark.parametrize("times", [1, 4])
+def test_preimages_move_new_rows_towards_their_curve(times):
     rng = np.random.default_rng(1)
     s = rng.uniform(-1, 1, (500, 1))
     clean = np.sin(s * rng.uniform(1, 4, 12) + rng.uniform(0, 6, 12))
     noisy = clean + 0.15 * rng.normal(size=clean.shape)
-    fit = bl.KernelPCA(2).fit(noisy[:400])
+    fit = bl.KernelPCA(2).fit(np.tile(noisy[:400], (times, 1)))
     restored = fit.inverse_transform(fit.transform(noisy[400:]))
     assert np.sqrt(np.mean((restored - clean[400:]) ** 2)) < 0.6 * 0.15
 
