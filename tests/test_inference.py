@@ -1,6 +1,9 @@
 """The methods on models whose answers are known exactly."""
 
+from typing import NamedTuple
+
 import arviz_stats.base
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -11,6 +14,7 @@ from scipy import special, stats
 import bayeslatent as bl
 from bayeslatent.inference import evidence, fit
 from bayeslatent.inference.diagnostics import mixing
+from bayeslatent.inference.runtime import Compiled
 
 
 def normal_model(x):
@@ -53,6 +57,93 @@ def test_map_climbs_the_nearest_mode_of_a_model_at_any_scale():
     for unit in np.array([1.0, 1e4]):
         found = fit(wavy, y=np.array(0.4), unit=unit, method="map", start={"angle": 0})
         assert found.draws["angle"] / unit == pytest.approx(np.arcsin(0.4), abs=1e-3)
+
+
+@pytest.fixture
+def jax_events():
+    events = []
+
+    def listen(name, *_, **__):
+        events.append(name.rpartition("/")[2])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.mark.parametrize("method", ["map", "svi", bl.NUTS(chains=2, draws=200)], ids=str)
+def test_a_refit_sees_what_the_model_reads_and_compiles_only_new_code(method, jax_events):
+    prior = {"mean": 0.0}
+
+    def model(sd):
+        numpyro.sample("x", dist.Normal(prior["mean"], sd))
+
+    def refit(sd):
+        jax_events.clear()
+        return fit(model, sd=np.array(sd), method=method).draws["x"].mean()
+
+    assert refit(0.1) == pytest.approx(0, abs=0.05)
+    prior["mean"] = 5.0
+    assert refit(0.1) == pytest.approx(5, abs=0.05)
+    assert refit(0.2) == pytest.approx(5, abs=0.05)
+    assert "backend_compile_duration" not in jax_events
+    prior["mean"] = float(np.random.default_rng().normal())  # which no cache has seen
+    refit(0.2)
+    assert "backend_compile_duration" in jax_events
+
+
+def test_a_refit_sees_what_the_chart_reads():
+    visible = {"scale": 1.0}
+
+    class Scaled(NamedTuple):
+        size: int = 1
+
+        def __call__(self, coordinates):
+            sites = {"variance": jnp.full((), visible["scale"]), "mean": coordinates[0]}
+            return sites, jnp.zeros(())
+
+    for visible["scale"] in (1.0, 2.0):
+        found = fit(normal_model, x=np.ones(3), chart=Scaled(), method="map")
+        assert found.draws["variance"] == visible["scale"]
+
+
+def call(fixed):
+    function, *arguments = fixed
+    return function(*arguments)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, jnp.asarray, lambda a: a.astype(int, copy=False)])
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_compiled_code_follows_one_cell_of_a_constant(size, wrap, jax_events):
+    table = np.zeros(size)
+
+    def total():
+        return Compiled(call, [lambda x: jax.jit(lambda: x @ wrap(table))(), np.ones(size)])()
+
+    table[size // 2] = 1
+    first = table.copy()
+    assert total() == 1
+    table[size // 2] = 2
+    assert total() == 2
+    table = first
+    assert total() == 1
+    table = np.ones(size)
+    assert total() == size
+    jax_events.clear()
+    assert total() == size
+    assert "backend_compile_duration" not in jax_events
+
+
+def test_compiled_code_follows_the_choice_of_an_argument_a_name_and_a_callback():
+    first, second = np.zeros(5000), np.ones(5000)
+    assert Compiled(call, [lambda a, b: a.max(), first, second])() == 0
+    assert Compiled(call, [lambda a, b: b.max(), first, second])() == 1
+    for name in "ab":
+        assert list(Compiled(call, [lambda name: {name: jnp.ones(())}, name])()) == [name]
+    shape = jax.ShapeDtypeStruct((), np.float32)
+    for value in (1.0, 2.0):
+        outside = [lambda value: jax.pure_callback(lambda: np.float32(value), shape), value]
+        assert Compiled(call, outside)() == value
 
 
 def banana(bend):

@@ -51,7 +51,8 @@ def fit(
         Coordinates to work in, in place of NumPyro's unconstrained space and `start`.
     random_state, progress : as for the estimators
     **arguments
-        The model's. Arrays may change between calls without a new compilation.
+        The model's. Each call traces the model again, and compiles it only if its code or constants
+        have changed. Arrays that are arguments may change without a new compilation.
 
     Examples
     --------

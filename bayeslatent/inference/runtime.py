@@ -11,6 +11,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.stages import Traced
+
+from bayeslatent.inference.user_code import compile_if_new, is_ours
 
 N_CORES = os.process_cpu_count() or 1
 
@@ -25,6 +28,9 @@ class Compiled:
 
     The arrays in the pytree `fixed` go to the device once and the rest of it is compiled in, so
     new data of the same shapes runs the same code. Results are NumPy arrays.
+
+    A user's function or object in `fixed` may read a global or have changed since last time. So it
+    is traced again for each instance, and compiled again only if that gives other code.
     """
 
     def __init__(self, function: Callable[..., Any], fixed: Any) -> None:
@@ -38,7 +44,10 @@ class Compiled:
         large = [array for array in arrays if not _is_small(array.shape, array.dtype)]
         with jax.enable_x64(True):
             self._arrays = jax.device_put([np.concatenate([np.zeros(0), *small]), *large])
-        self._program = _program(function, tree, static, shapes)
+        if is_ours(fixed):
+            self._program = _our_program(function, tree, static, shapes)
+        else:
+            self._program = _Program(function, tree, static, shapes, compile_if_new)
 
     @property
     def is_ready(self) -> bool:
@@ -64,7 +73,14 @@ def _is_small(shape: tuple[int, ...], dtype: np.dtype) -> bool:
 
 
 class _Program:
-    def __init__(self, function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        tree: Any,
+        static: Any,
+        shapes: Any,
+        compiler: Callable[[Traced], Any],
+    ) -> None:
         def unpack(small: jax.Array, *large: jax.Array) -> Iterator[jax.Array]:
             used, rest = 0, iter(large)
             for shape, dtype in shapes:
@@ -78,7 +94,9 @@ class _Program:
             leaves = [next(rest) if leaf is None else leaf for leaf in static]
             return function(tree.unflatten(leaves), *arguments)
 
-        self._jitted, self._lock = jax.jit(run), threading.Lock()
+        # With unused arrays dropped, code that reads one array can equal code that reads another.
+        self._jitted = jax.jit(run, keep_unused=True)
+        self._compiler, self._lock = compiler, threading.Lock()
         self.executables: dict[Any, Any] = {}
 
     def executable(self, arrays: list[jax.Array], *arguments: Any) -> Any:
@@ -87,13 +105,13 @@ class _Program:
             if shapes not in self.executables:
                 with TRACING:
                     traced = self._jitted.trace(arrays, *arguments)
-                self.executables[shapes] = traced.lower().compile()
+                self.executables[shapes] = self._compiler(traced)
             return self.executables[shapes]
 
 
 @lru_cache(maxsize=128)
-def _program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> _Program:
-    return _Program(function, tree, static, shapes)
+def _our_program(function: Callable[..., Any], tree: Any, static: Any, shapes: Any) -> _Program:
+    return _Program(function, tree, static, shapes, lambda traced: traced.lower().compile())
 
 
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -285,6 +285,34 @@ def test_predictions_solve_the_training_rows_once_for_each_fit(monkeypatch):
     assert_allclose(model.fit(x + 9).inverse_transform(model.embedding_), x + 9, atol=5 * NOISE)
 
 
+WIDTH = {"factor": 1.0}
+
+
+def stretched(x, y):
+    return WIDTH["factor"] * x @ y.T
+
+
+class Stretched(Linear):
+    def _matrix(self, xp, x, y):
+        return stretched(x, y)
+
+
+@pytest.mark.parametrize("kernel", [stretched, Stretched() + Linear(variance=1e-9)])
+def test_a_refit_sees_what_the_kernel_reads(kernel, monkeypatch):
+    x = helix(20)[1]
+    model = bl.GPLVM(1, kernel=kernel, prior="flat", init="pca", n_inducing=None)
+    bound, rebuilt = model.fit(x).bound_, model.inverse_transform(model.embedding_)
+    # The likelihood's maximum stays where it was only if the search and the bound see one kernel.
+    monkeypatch.setitem(WIDTH, "factor", 0.01)
+    assert_allclose(model.fit(x).bound_, bound, atol=0.05)
+    assert_allclose(model.inverse_transform(model.embedding_), rebuilt, atol=0.01)
+
+
+def test_a_refit_with_the_library_s_kernel_traces_no_objective(fit, monkeypatch):
+    monkeypatch.delattr(Objective, "log_prior")
+    assert small().fit(helix()[1] + 1).converged_
+
+
 def test_a_fit_cut_short_says_so():
     with pytest.warns(ConvergenceWarning, match="NOT CONVERGED"):
         assert not small(method=bl.SVI(max_iterations=1)).fit(helix()[1]).converged_
