@@ -17,6 +17,7 @@ _HOMES = {
     "PPCA": "estimators.linear",
     "FactorAnalysis": "estimators.linear",
     "GPLVM": "estimators.gplvm",
+    "DataWarning": "settings",
     "MAP": "settings",
     "NOISE_STRUCTURES": "settings",
     "NUTS": "settings",

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.tables import listing
@@ -12,6 +13,7 @@ from bayeslatent.estimators.base import ProbabilisticEstimator
 from bayeslatent.posterior.summary import headed
 
 TIE = 1.0  # nats: a smaller difference is no reason to prefer a model
+DECISIVE = np.log(100)  # nats: a Bayes factor that Jeffreys (1961) calls decisive
 
 
 class _Figures(NamedTuple):
@@ -35,9 +37,10 @@ def compare(fits: Mapping[Any, ProbabilisticEstimator], *, loo: bool = False) ->
     -------
     DataFrame
         Indexed by name, in nats: `elbo` and `log_evidence` with their Monte Carlo errors, and
-        `delta`, the ELBO less the best. `decisive` says whether the best model clearly beats this
+        `delta`, the ELBO less the best. `probability` is each model's posterior probability, if
+        all were equally probable before. `decisive` says whether the best model clearly beats this
         row, or in the first row, all the others: both fits converged, and it leads in the ELBO and
-        in the evidence by over 1 nat and over twice the error. If the best model's residuals are
+        in the evidence by a factor of 100 (4.6 nats) and by twice the error. If the rows are
         serially correlated, nothing is decisive, and a column `note` names the cure. Fits of
         different `ar_order` are scored on the rows that all of them model.
 
@@ -68,6 +71,7 @@ def compare(fits: Mapping[Any, ProbabilisticEstimator], *, loo: bool = False) ->
             "delta": [report.elbo - ranked[0].elbo for report in ranked],
             "log_evidence": [report.log_evidence for report in ranked],
             "log_evidence_se": [report.log_evidence_se for report in ranked],
+            "probability": softmax([np.fmax(own.log_evidence, own.elbo) for own in ranked]),
             "decisive": [bool(beaten) and all(beaten), *beaten],
         },
         index=pd.Index(names, name="model", tupleize_cols=False),
@@ -108,7 +112,7 @@ def _loo(fit: ProbabilisticEstimator, cells: np.ndarray | None) -> tuple[float, 
     found, own = fit.loo(), fit._modelled()
     if cells is None:
         return found.elpd, found.se
-    whole = (cells == ~np.isnan(fit._values)).all(axis=1)
+    whole = (cells == ~np.isnan(fit._varying_values)).all(axis=1)
     pointwise = found.elpd_i.values[whole[own.any(axis=1)]]
     return pointwise.sum(), pointwise.std() * np.sqrt(len(pointwise))
 
@@ -133,6 +137,11 @@ def _check_comparable(fits: Any) -> None:
                 f"{name!r} and {first!r} have different lags. Each shifted copy counts as data, so "
                 "their ELBOs cannot be compared. Offer all the lags to one fit, and read delays_."
             )
+        if same and not np.array_equal(fit._constants.mask, reference._constants.mask):
+            raise ValueError(
+                f"{name!r} and {first!r} do not leave out the same constant columns, so their "
+                "ELBOs are of different cells. Drop those columns, and fit both again."
+            )
         in_order = any(getattr(own, "ar_order_", 0) for own in fits.values())
         if in_order and (fit._unkept or reference._unkept):
             raise ValueError(
@@ -155,4 +164,4 @@ def _beats(best: _Figures, other: _Figures) -> bool:
     leads = [(best.elbo - other.elbo, np.hypot(best.elbo_se, other.elbo_se))]
     evidence = np.fmax(best.log_evidence, best.elbo) - other.log_evidence
     leads.append((evidence, np.hypot(np.nan_to_num(best.log_evidence_se), other.log_evidence_se)))
-    return all(lead > max(TIE, 2 * error) for lead, error in leads)
+    return all(lead > max(DECISIVE, 2 * error) for lead, error in leads)

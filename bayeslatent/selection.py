@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from bayeslatent.comparison import TIE, compare
 from bayeslatent.estimators.base import ProbabilisticEstimator
+from bayeslatent.estimators.cautions import muted
 from bayeslatent.estimators.lazy_checks import refuse_lazy
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.runtime import in_threads
@@ -80,14 +81,17 @@ def select(
         # Groups that are only there to be held out, or for other candidates, are not the fit's.
         spare = (by == "groups" or "ar_order" in grid) and not uses_groups(model)
         known = {"covariates": covariates, "groups": None if spare else groups}
-        return model.fit(X, y, **{key: own for key, own in known.items() if own is not None})
+        with muted():
+            return model.fit(X, y, **{key: own for key, own in known.items() if own is not None})
 
     def fit(name: str) -> ProbabilisticEstimator | UnsuitableModelError:
         try:
             model = fitted(clone(estimator).set_params(**candidates[name], **ranking))
             if by != "elbo":
                 options = {"hide": by, "covariates": covariates, "groups": groups}
-                held_out[name] = cross_validate(model, X, y, baselines=False, **options).iloc[0]
+                with muted():
+                    table = cross_validate(model, X, y, baselines=False, **options)
+                held_out[name] = table.iloc[0]
             return model
         except UnsuitableModelError as refusal:
             return refusal
@@ -118,6 +122,7 @@ def select(
             best = fitted(clone(best))
         except UnsuitableModelError as refusal:
             warnings.warn(f"The best model stays as SVI fitted it. {refusal}", stacklevel=2)
+    best._warn_of_data()
     return Selection(table, best, candidates[chosen])
 
 

@@ -15,6 +15,10 @@ class UnsuitableModelError(ValueError):
     """The arguments are valid and so is the data, but the one cannot be fitted to the other."""
 
 
+class DataWarning(UserWarning):
+    """The data was fitted as given, but looks like a mistake. The message names the cure."""
+
+
 def check_count(name: str, value: Any, least: int, most: float = inf, why: str = "") -> int:
     """Refuse anything but a whole number within its bounds; `why` explains the upper one."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

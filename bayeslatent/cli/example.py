@@ -9,7 +9,7 @@ def compare_example() -> None:
     X, y = bl.datasets.make_views("diagonal").views
     found = bl.select(bl.PCCA(2), X, y, grid={"noise": bl.NOISE_STRUCTURES})
 
-    columns = ["noise", "elbo", "elbo_se", "delta", "log_evidence", "decisive"]
+    columns = ["noise", "elbo", "elbo_se", "delta", "log_evidence", "probability", "decisive"]
     print("\nNoise structures, best first (nats):")
     print(found.table[columns].to_string(index=False, float_format="{:.2f}".format))
     print(f"\nWinner: {found.best.noise} noise. {found.best.report_}")

@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from bayeslatent import plots
-from bayeslatent.cli import words
+from bayeslatent.cli import in_options, words
 from bayeslatent.cli.methods import methods
 from bayeslatent.plots.canvas import axes
 from bayeslatent.plots.colours import MOST_NUMBERS
@@ -37,7 +37,7 @@ def render(
         views=fit.schema_.names,
         converged=fit.converged_,
         findings=findings,
-        cautions=cautions,
+        cautions=_all_cautions(fit, findings, cautions),
         notes=notes,
         ranking=ranking and _html(ranking.shown),
         comparison=ranking and _picture(partial(plots.comparison, ranking.table)),
@@ -46,6 +46,12 @@ def render(
         figures=[(about, _picture(draw)) for about, draw in _figures(fit, colors)],
         methods=methods(fit, ranking),
     )
+
+
+def _all_cautions(fit: Any, findings: Sequence[str], warned: Sequence[str]) -> list[str]:
+    """The fit's own, which a saved fit keeps too, and then the warnings that say something else."""
+    own = [in_options(caution) for caution in fit.cautions_]
+    return own + [text for text in warned if not any(said in text for said in (*own, *findings))]
 
 
 def _figures(fit: Any, colors: pd.Series | None) -> Iterator[tuple[str, Any]]:
@@ -107,7 +113,7 @@ def _picture(draw: Any) -> str:
 
 
 def _correlations(fit: Any) -> str:
-    if "canonical_correlation" not in fit.posterior_ or not fit.n_components_:
+    if not fit.posterior_.sizes.get("canonical_pair"):
         return ""
     draws = fit.posterior_["canonical_correlation"].values
     pairs = pd.Index([f"pair {k}" for k in range(draws.shape[-1])])

@@ -6,6 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayeslatent.cli import in_options
+from bayeslatent.posterior.activity import describe_components
 
 _VALUES = {
     "noise": "{} noise",
@@ -26,6 +27,7 @@ _SHOWN = {
     "elbo_se": "error",
     "delta": "less the best",
     "log_evidence": "log evidence",
+    "probability": "probability",
     "decisive": "decisive",
 }
 
@@ -66,13 +68,7 @@ def components_in_use(fit: Any) -> str:
     """Empty unless the loadings' prior can switch components off."""
     if getattr(fit, "loading_prior", "normal") == "normal" or not fit.n_components_:
         return ""
-    n_views = fit.active_components_.sum(axis=0)
-    counts = {"active": n_views > 0}
-    if len(fit.schema_.names) > 1:
-        counts = {"shared between views": n_views > 1, "private to one view": n_views == 1}
-    used = ", ".join(f"{own.sum()} {kind}" for kind, own in counts.items())
-    off = (n_views == 0).sum()
-    return f"Of {count(len(n_views), 'component')}, the fit left {used} and {off} switched off."
+    return describe_components(fit.component_kinds_, len(fit.schema_.names) > 1)
 
 
 def model_name(fit: Any) -> str:

@@ -91,6 +91,10 @@ class Observations(NamedTuple):
     def n_rows(self) -> float:
         return float(sum(block.n_rows.sum() for block in self.blocks))
 
+    def residuals(self, values: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """What least squares on these (row, term) terms leaves of the rows."""
+        return values - self.centre - np.nan_to_num(terms - self.terms.centre) @ self.terms.slopes
+
 
 def padded_size(size: int) -> int:
     """Round up by at most a quarter, so that data sets of similar size share compiled code."""

@@ -102,6 +102,15 @@ class Exact(NamedTuple):
     def merge(self, other: Exact) -> Exact | None:
         return Exact(_joined(self.groups, other.groups.items()), self.loose).with_rows(other.loose)
 
+    def of_columns(self, kept: np.ndarray) -> Exact:
+        groups: dict[bytes, Moments] = {}
+        for mask, own in zip(self.masks, self.groups.values(), strict=True):
+            if (at := kept[mask]).any():
+                narrow = Moments(own.n_rows, own.mean[at], compact_root(own.root[:, at]))
+                groups = _joined(groups, [(mask[kept].tobytes(), narrow)])
+        loose = self.loose[:, kept]
+        return Exact(groups, loose[~np.isnan(loose).all(axis=1)])
+
     def blocks(self, centre: np.ndarray) -> tuple[Block, ...]:
         parts, blocks = [], []
         for mask, own in zip(self.masks, self.groups.values(), strict=True):
@@ -156,6 +165,15 @@ class Digest(NamedTuple):
             tickets[kept],
             np.vstack([self.head, later.head[: SERIAL_ROWS - len(self.head)]]),
             self.hashes + later.hashes,
+        )
+
+    def of_columns(self, kept: np.ndarray) -> Digest:
+        """Of the features in a mask. The count of rows and the hashes stay those of all."""
+        return self._replace(
+            columns=Columns(*(part[kept] for part in self.columns)),
+            exact=self.exact and self.exact.of_columns(kept),
+            sample=self.sample[:, kept],
+            head=self.head[:, kept],
         )
 
     def observations(self) -> Observations:

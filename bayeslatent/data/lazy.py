@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,29 @@ from bayeslatent.data.digest import Digest
 from bayeslatent.data.views import Schema, Views, read_like, read_views
 
 
+class PieceReader(NamedTuple):
+    """Reads pieces as (row, feature) arrays. Dask does not check that they have their columns."""
+
+    schema: Schema
+    columns: np.ndarray | slice = slice(None)
+
+    def __call__(self, pieces: Iterator[Piece]) -> Iterator[np.ndarray]:
+        for X, y, _ in pieces:
+            yield read_like(self.schema, X, y, model="Dask's metadata").values[:, self.columns]
+
+
 @dataclass(frozen=True)
 class LazyViews(Views):
     """`values` holds only the first rows."""
 
     chunks: Chunks
     digest: Digest
+    reader: PieceReader
+
+    def of_columns(self, kept: np.ndarray) -> LazyViews:
+        """With only the features in a mask. The schema is the caller's to change."""
+        digest, reader = self.digest.of_columns(kept), self.reader._replace(columns=kept)
+        return replace(self, values=digest.head, digest=digest, reader=reader)
 
 
 class LazyData:
@@ -41,13 +59,9 @@ class LazyData:
             )
         head, spans = self._digest.head, blank.schema.slices
         tables = {n: replace(own, values=head[:, spans[n]]) for n, own in blank.tables.items()}
-        return LazyViews(head, blank.schema, None, tables, {}, self.chunks, self._digest)
-
-
-def read_pieces(schema: Schema, pieces: Iterator[Piece]) -> Iterator[np.ndarray]:
-    """As (row, feature) arrays. Dask does not check that a chunk has the columns it promised."""
-    return (read_like(schema, X, y, model="Dask's metadata").values for X, y, _ in pieces)
+        reader = PieceReader(blank.schema)
+        return LazyViews(head, blank.schema, None, tables, {}, self.chunks, self._digest, reader)
 
 
 def _digest(schema: Schema, pieces: Iterator[Piece], number: int) -> Digest:
-    return Digest.of(read_pieces(schema, pieces), sum(schema.sizes), number)
+    return Digest.of(PieceReader(schema)(pieces), sum(schema.sizes), number)

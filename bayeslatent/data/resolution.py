@@ -3,6 +3,7 @@
 import numpy as np
 
 HIGHEST_FLOOR = 1 / 3  # of a column's variance
+FEW_CELLS = 5  # spare cells, below which a column says little of its own variance
 
 _MOST_CELLS = 2**18  # that are looked at,
 _LEAST_ROWS = 1000  # unless that would be fewer rows than this

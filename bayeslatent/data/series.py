@@ -24,18 +24,28 @@ def read_groups(source: Any, views: Views) -> np.ndarray:
     return pd.factorize(match_column(columns.popitem()[1], views, "groups"))[0]
 
 
-def shifted(values: np.ndarray, lag: int, groups: np.ndarray) -> np.ndarray:
+def time_order(groups: np.ndarray, steps: np.ndarray | None) -> np.ndarray:
+    """The rows group by group, and within a group by their `steps`, or else as they stand."""
+    return np.argsort(groups, kind="stable") if steps is None else np.lexsort((steps, groups))
+
+
+def shifted(
+    values: np.ndarray, lag: int, groups: np.ndarray, steps: np.ndarray | None = None
+) -> np.ndarray:
     """Give each row the one `lag` steps earlier in its group, or NaN where there is none.
 
-    A group's rows are in time order, but need not be adjacent. A negative lag looks ahead.
+    `steps` are the rows' places in time, and no lag crosses a jump in them. Without them a group's
+    rows are in time order, but need not be adjacent. A negative lag looks ahead.
 
     >>> shifted(np.arange(5.0), 1, np.array([0, 1, 0, 1, 1]))
     array([nan, nan,  0.,  1.,  3.])
     """
-    order = np.argsort(groups, kind="stable")
+    order = time_order(groups, steps)
     later = order[abs(lag) :]
     earlier = order[: len(later)]
     inside = groups[later] == groups[earlier]
+    if steps is not None:
+        inside &= steps[later] - steps[earlier] == abs(lag)
     to, origin = (later, earlier) if lag > 0 else (earlier, later)
     result = np.full(values.shape, np.nan)
     result[to[inside]] = values[origin[inside]]

@@ -1,7 +1,7 @@
 """Fitting a probabilistic model and reporting its posterior, whatever the model is."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +11,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.blas import serial_blas
+from bayeslatent.data.constants import Constants, find_constants
 from bayeslatent.data.views import Views, is_mapping
+from bayeslatent.estimators.cautions import rows_to_inspect, warn_of
 from bayeslatent.estimators.new_rows import NewRows, as_generator
 from bayeslatent.inference.methods import Draws, Result
 from bayeslatent.posterior import export
+from bayeslatent.posterior.constants import WithConstants, widen_draws
 from bayeslatent.posterior.labelled import SAMPLE, labelled
 from bayeslatent.posterior.predictive import Predictive
 from bayeslatent.posterior.summary import Summary, summarise
-from bayeslatent.settings import check_count
+from bayeslatent.settings import UnsuitableModelError, check_count
 
 PREDICTIVE_DRAWS = 250
 
 
 class ProbabilisticEstimator(NewRows):
-    """A subclass supplies `_infer`, `_predictive`, `_residuals`, `_describe` and `_dimensions`."""
+    """A subclass supplies `_dimensions`, and the methods that are left unimplemented."""
 
     n_components: int
     standardize: bool
@@ -33,7 +36,10 @@ class ProbabilisticEstimator(NewRows):
     _left_out_of_summary: tuple[str, ...] = ()
     _takes_design = False  # whether `_infer` takes covariates and groups
 
-    def _infer(self, views: Views, generator: np.random.Generator) -> Result:
+    cautions_: tuple[str, ...] = ()
+
+    def _infer(self, views: Views, constants: Constants, generator: np.random.Generator) -> Result:
+        """The draws are over the features that are not among the `constants`."""
         raise NotImplementedError
 
     def _predictive(self, draws: slice | np.ndarray) -> Predictive:
@@ -43,6 +49,13 @@ class ProbabilisticEstimator(NewRows):
     def _describe(self) -> str:
         """The model and its prior, for the heading of `summary`."""
         raise NotImplementedError
+
+    def _cautions(self, varying: Views) -> Iterator[str]:
+        """What looks like a mistake in the views that have just been fitted."""
+        raise NotImplementedError
+
+    def _find_constants(self, views: Views) -> Constants:
+        return find_constants(views)
 
     def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Fit to one table, to two views X and y, or to a mapping of named views.
@@ -64,27 +77,49 @@ class ProbabilisticEstimator(NewRows):
             raise ValueError(f"standardize must be True or False, not {self.standardize!r}.")
         views = self._read_training(X, y, covariates, groups)
         with serial_blas():
+            constants = self._find_constants(views)
             design = {"covariates": covariates, "groups": groups} if self._takes_design else {}
-            result = self._infer(views, as_generator(self.random_state), **design)
+            try:
+                result = self._infer(views, constants, as_generator(self.random_state), **design)
+            except UnsuitableModelError as refusal:
+                if constants.mask.any():
+                    refusal.add_note(
+                        f"That leaves out {constants.mask.sum():,} constant column(s)."
+                    )
+                raise
+            self._keep_result(result, views, constants)
+            self._keep_rows(views, is_mapping(X))
+            self.cautions_ = tuple(self._cautions(rows_to_inspect(views, constants)))
+        notes = _absences(views), _constant_columns(views, constants)
+        self._description = "\n".join([self._describe(), *filter(None, notes)])
+        if not self.converged_:
+            warnings.warn(f"{self!r}: {self.report_}", ConvergenceWarning, stacklevel=2)
+        self._warn_of_data()
+        return self
+
+    def _keep_result(self, result: Result, views: Views, constants: Constants) -> None:
         self._remember(views)
         self.n_components_, self._rows = int(self.n_components), export.row_labels(views.index)
+        self._constant = tuple(constants) if constants.mask.any() else None
         self.posterior_ = self._label_draws(result.draws)
         self._stats = labelled(result.stats, dict.fromkeys(result.stats, ()), views.schema)
-        self._keep_rows(views, is_mapping(X))
-        self._description, report = self._describe() + _absences(views), result.report
+        report = result.report
         self.report_, self.method_, self.converged_ = report, report.method, report.converged
         self.elbo_, self.elbo_se_ = report.elbo, report.elbo_se
         self.log_evidence_, self.log_evidence_se_ = report.log_evidence, report.log_evidence_se
-        if not report.converged:
-            warnings.warn(f"{self!r}: {report}", ConvergenceWarning, stacklevel=2)
-        return self
+
+    def _warn_of_data(self) -> None:
+        """Serial correlation in one view couples nothing, so there `summary` alone notes it."""
+        serial = self._serial()[1] if len(self.schema_.names) > 1 and self._serial_cure else ""
+        warn_of(filter(None, [*self.cautions_, serial]), stacklevel=3)
 
     def summary(self, probability: float = 0.9) -> Summary:
         """A DataFrame of the parameters with central intervals, headed by prior and diagnostics."""
         check_is_fitted(self)
         names = (name for name in self._dimensions if name not in self._left_out_of_summary)
         shown = self.posterior_[[name for name in names if name in self.posterior_]]
-        heading = f"{self._description}\n{self.report_}\n{self._serial()[1]}".strip()
+        lines = self._description, str(self.report_), *self.cautions_, self._serial()[1]
+        heading = "\n".join(filter(None, lines))
         return summarise(shown, probability, chains=self.method_ == "nuts", heading=heading)
 
     @serial_blas()
@@ -140,7 +175,11 @@ class ProbabilisticEstimator(NewRows):
     def _thinned(self) -> Predictive:
         return self._predictive(self._thinning)
 
+    def _with_constants(self, varying: Predictive) -> Predictive:
+        return varying if self._constant is None else WithConstants(varying, self._constants)
+
     def _label_draws(self, draws: Draws) -> xr.Dataset:
+        draws = widen_draws(draws, self._dimensions, self._constants)
         return labelled(draws, self._dimensions, self.schema_, self._rows)
 
     @property
@@ -166,4 +205,13 @@ def _absences(views: Views) -> str:
     """A line on the rows that matching by label did not find in every view, if there are any."""
     lacking = {name: len(views.values) - len(table.values) for name, table in views.tables.items()}
     counts = ", ".join(f"{count:,} from {name!r}" for name, count in lacking.items() if count)
-    return f"\nRows absent after matching by label: {counts}." if counts else ""
+    return f"Rows absent after matching by label: {counts}." if counts else ""
+
+
+def _constant_columns(views: Views, constants: Constants) -> str:
+    if not constants.mask.any():
+        return ""
+    return (
+        f"{constants.mask.sum():,} constant column(s) have no loadings, and are imputed by their "
+        f"value: {views.schema.describe(constants.mask)}."
+    )

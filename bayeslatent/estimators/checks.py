@@ -9,7 +9,9 @@ import pandas as pd
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.design import Design
 from bayeslatent.data.tables import listing
+from bayeslatent.data.times import Timeline
 from bayeslatent.data.views import Schema, Views
+from bayeslatent.posterior.serial import serial_correlation
 from bayeslatent.settings import Prior, UnsuitableModelError
 
 
@@ -32,11 +34,23 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
 
 def check_time_order(views: Views) -> None:
     """Matching by label puts the rows that the first view lacks last, which is not their time."""
+    if Timeline.of(views.index, np.zeros(len(views.values), np.intp)) is not None:
+        return
     (first, (own, _)), *others = views.cells.items()
     if len(own) < len(views.values) and any((np.diff(rows) < 0).any() for _, (rows, _) in others):
         raise ValueError(
             f"View {first!r} lacks rows that lie among the others', so the order in time is "
             "unclear. Give every view a row for each time, with missing cells if need be."
+        )
+
+
+def check_dated_rows(residuals: np.ndarray, cure: str) -> None:
+    """Of several views in time order. Two series that merely drift would be found to be coupled."""
+    correlation, strong = serial_correlation(residuals)
+    if strong:
+        raise UnsuitableModelError(
+            f"The rows have dates, and serial correlation {correlation:.2f}. Fitted as independent "
+            f"rows, the views would look related whether or not they are. {cure}"
         )
 
 
@@ -118,9 +132,8 @@ def check_cells_for_flat_full_noise(views: Views, data: Observations) -> None:
         )
 
 
-def check_prior_labels(prior: Prior, views: Views) -> None:
+def check_prior_labels(prior: Prior, schema: Schema) -> None:
     """A prior's values go by position, so labels on them must agree with that."""
-    schema = views.schema
     for values in (prior.location, prior.scale):
         if isinstance(values, pd.Series) and list(map(str, values.index)) not in (
             schema.features,

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from bayeslatent.data.constants import Constants
 from bayeslatent.data.covariates import read_covariates
 from bayeslatent.data.design import Design, Known, read_lags
-from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views
 from bayeslatent.estimators import checks
+from bayeslatent.estimators.known import read_known
 from bayeslatent.estimators.lazy_checks import refuse_lazy
 from bayeslatent.estimators.linear_results import LinearResults
 from bayeslatent.models.ar_order import choose_ar_order
 from bayeslatent.models.linear import describe_prior
 from bayeslatent.models.options import check_options, choose_structure
 from bayeslatent.models.structures import Structure
+from bayeslatent.posterior.activity import describe_components
 from bayeslatent.settings import (
     LIKELIHOODS,
     MAP,
@@ -78,6 +80,23 @@ class LinearArguments(LinearResults):
         )
         self._structure(self._read_design(template, None, None, prior or Prior())[0])
 
+    def _find_constants(self, views: Views) -> Constants:
+        constants, sizes = super()._find_constants(views), views.schema.sizes
+        if self.matched and sizes == (sizes[0], sizes[0]):
+            # A column whose partner varies has the partner's loadings, so it stays in the model.
+            return constants.only(np.roll(constants.mask, sizes[0]))
+        return constants
+
+    @property
+    def _serial_cure(self) -> str:
+        if self.ar_order is not None:
+            return ""
+        in_time = "set ar_order='auto'" if self.lags is None else "whiten each view, as by np.diff"
+        return (
+            f"For a time series, {in_time}. For rows sorted by class or batch, pass that as "
+            "covariates. To accept the rows as independent, set ar_order=0."
+        )
+
     def _resolve(self) -> tuple[Method | None, Prior | None]:
         """The method's settings, None for "auto", and the prior, None for a flat one."""
         check_choice("likelihood", self.likelihood, LIKELIHOODS)
@@ -103,10 +122,10 @@ class LinearArguments(LinearResults):
                 "To give each group its own mean, pass the labels as text in covariates."
             )
         coding, matrix = read_covariates(covariates, views)
-        known, n_rows = Known(matrix, read_groups(groups, views)), len(views.values)
-        design = Design(views.schema, coding, 0, read_lags(self.lags, views.schema, n_rows))
-        if self.ar_order or self.lags is not None:
-            checks.check_time_order(views)
+        in_time, n_rows = bool(self.ar_order) or self.lags is not None, len(views.values)
+        known, time_step = read_known(views, matrix, groups, in_time)
+        lags = read_lags(self.lags, views.schema, n_rows)
+        design = Design(views.schema, coding, 0, lags, time_step)
         if self.matched:
             checks.check_matched_columns(views.schema)
         if isinstance(self.ar_order, str):
@@ -141,7 +160,11 @@ class LinearArguments(LinearResults):
         return self.loading_prior == "sparse"
 
     def _describe(self) -> str:
-        prior, design, heavy = self._resolve()[1], self._design, self.likelihood == "student_t"
+        prior, design, heavy = (
+            self._resolve()[1],
+            self._varying_design,
+            self.likelihood == "student_t",
+        )
         words = "flat"
         if prior is not None:
             terms = bool(len(self._term_centre))
@@ -159,13 +182,7 @@ class LinearArguments(LinearResults):
             f"Prior: {words}.",
         ]
         if self.loading_prior != "normal" and self.n_components_:
-            counts = np.bincount(np.minimum(self.active_components_.sum(axis=0), 2), minlength=3)
-            on = (
-                f"{counts[2]} shared, {counts[1]} private"
-                if self._several_views
-                else f"{counts[1]} on"
-            )
-            lines.append(f"Components: {on}, {counts[0]} off.")
+            lines.append(describe_components(self.component_kinds_, len(self.schema_.names) > 1))
         if self._regressed:
             lines.append(
                 f"Where {' or '.join(map(repr, self.regressed_views_))} is wholly absent, ridge "
@@ -175,5 +192,6 @@ class LinearArguments(LinearResults):
 
     @property
     def _n_parameters(self) -> int:
-        own = np.dot(self._design.own_terms, self.schema_.sizes) if self.ar_order_ else 0
-        return self._structure(self._design).n_parameters + int(own)
+        design = self._varying_design
+        own = np.dot(design.own_terms, design.schema.sizes) if design.ar_order else 0
+        return self._structure(design).n_parameters + int(own)

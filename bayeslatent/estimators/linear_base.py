@@ -1,6 +1,6 @@
 """From a linear estimator's arguments and data to its posterior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,23 +9,26 @@ import numpy as np
 import xarray as xr
 
 from bayeslatent.data.blocks import Observations, reduce_rows
+from bayeslatent.data.constants import Constants, varying_views
 from bayeslatent.data.design import Known
 from bayeslatent.data.lazy import LazyViews
 from bayeslatent.data.outliers import without_outliers
 from bayeslatent.data.terms import term_mask
 from bayeslatent.data.views import Views
-from bayeslatent.estimators import checks
+from bayeslatent.estimators import cautions, checks
 from bayeslatent.estimators.absent_views import better_by_ridge
 from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.estimators.linear_arguments import LinearArguments
 from bayeslatent.estimators.linear_fit import LinearFit, numbers_a_draw
+from bayeslatent.estimators.score_check import judged_by_scores
 from bayeslatent.estimators.streamed import reduce_lazy
 from bayeslatent.inference.methods import Draws, Result
 from bayeslatent.inference.runtime import in_threads
 from bayeslatent.memory import require_memory
-from bayeslatent.models.priors import scale_prior
+from bayeslatent.models.priors import for_varying_features, scale_prior
 from bayeslatent.models.starts import Estimate, start_from_scores
 from bayeslatent.models.structures import Structure
+from bayeslatent.posterior.constants import widen_draws
 from bayeslatent.posterior.labelled import labelled
 from bayeslatent.posterior.linear import DIMENSIONS, split_coefficients
 from bayeslatent.posterior.serial import SERIAL_ROWS
@@ -41,14 +44,20 @@ class LinearEstimator(LinearArguments):
 
     def _infer(
         self,
-        views: Views,
+        given: Views,
+        constants: Constants,
         generator: np.random.Generator,
         covariates: Any = None,
         groups: Any = None,
     ) -> Result:
         settings, prior = self._resolve()
+        views = varying_views(given, constants)
         design, known = self._read_design(views, covariates, groups, prior or Prior())
-        values = design.for_likelihood(views.values, known.groups)
+        whole_design = replace(design, schema=given.schema)
+        constant_features = constants.at(whole_design.sources)
+        checks.check_prior_labels(prior or Prior(), whole_design.features)
+        prior = prior and for_varying_features(prior, constant_features.mask)
+        values = design.for_likelihood(views.values, known)
         seen = replace(views, values=values, schema=design.features)
         terms = design.terms(views.values, known)
         options, structure = self._options(design), self._structure(design)
@@ -67,6 +76,8 @@ class LinearEstimator(LinearArguments):
         else:
             data = reduce(values)
         self._check_data(seen, data, applies, structure, prior)
+        if known.steps is not None and len(views.tables) > 1 and self.lags is None:
+            self._check_dated_rows(values, terms, known, data)
         rows, typical = seen.values, data
         if self.likelihood == "student_t":
             rows = without_outliers(values, terms)
@@ -77,18 +88,30 @@ class LinearEstimator(LinearArguments):
             scaled = scaled._replace(noise_floor=np.zeros_like(scaled.noise_floor))
         density: Any = "likelihood" if prior is None else "mode"
         fit = kind(options, structure, scaled, data, typical, density, self.progress)
-        estimate, steps = fit.find_estimate(self._start(fit, views, rows, terms), settings)
+        estimate, steps = fit.find_estimate(self._start(fit, given, rows, terms), settings)
 
-        jobs: list[Any] = [fit.prepare(estimate, steps, settings, bool(self.rotation), generator)]
+        unit = scaled.scale if self.standardize else np.ones(values.shape[1])
+        jobs: list[Any] = [
+            fit.prepare(estimate, steps, settings, bool(self.rotation), unit, generator)
+        ]
         plain_rows = seen.values is views.values
         if estimate.relevance is not None and len(views.tables) > 1 and plain_rows:
             jobs.append(lambda: better_by_ridge(fit, estimate, rows, known.covariates))
         result, *checked = in_threads(lambda job: job(), jobs)
         regressed = checked[0] if checked else ()
-        self._design, self._known, self._regressed = design, (*known,), regressed
+        self._design, self._known, self._regressed = whole_design, (*known,), regressed
         self._term_centre, self._fewest_rows = data.terms.centre, float(data.n_observed.min())
-        self._unit = scaled.scale if self.standardize else np.ones(values.shape[1])
+        self._unit = constant_features.insert(unit, 1.0)
+        if self.likelihood == "gaussian" and not isinstance(views, LazyViews):
+            result = judged_by_scores(result, values, terms - data.terms.centre)
         return result._replace(draws=split_coefficients(result.draws, design))
+
+    def _check_dated_rows(
+        self, values: np.ndarray, terms: np.ndarray, known: Known, data: Observations
+    ) -> None:
+        if self.ar_order is None:
+            first = known.order[:SERIAL_ROWS]
+            checks.check_dated_rows(data.residuals(values[first], terms[first]), self._serial_cure)
 
     def _check_data(
         self,
@@ -102,7 +125,6 @@ class LinearEstimator(LinearArguments):
         alone = np.arange(len(data.n_observed))
         checks.check_columns(seen, data, alone if self.standardize else structure.groups)
         checks.check_rows_for_components(data, k, applies)
-        checks.check_prior_labels(prior or Prior(), seen)
         if noise_structure(self.noise) == "full":
             checks.check_rows_for_full_noise(seen, k, applies)
             checks.check_pairs_for_full_noise(seen)
@@ -116,12 +138,12 @@ class LinearEstimator(LinearArguments):
         if scores is None:
             return None
         data = fit.typical
-        residuals = (
-            rows - data.centre - np.nan_to_num(terms - data.terms.centre) @ data.terms.slopes
+        return start_from_scores(
+            scores, data.residuals(rows, terms), fit.structure, fit.prior, data
         )
-        return start_from_scores(scores, residuals, fit.structure, fit.prior, data)
 
     def _label_draws(self, draws: Draws) -> xr.Dataset:
+        draws = widen_draws(draws, self._dimensions, self._constant_features)
         dataset = labelled(draws, self._dimensions, self._design.features)
         labels = {
             "covariate": list(self._design.covariates.terms),
@@ -132,24 +154,41 @@ class LinearEstimator(LinearArguments):
             {axis: labels[axis] for axis in labels if axis in dataset.dims}
         )
 
+    def _cautions(self, varying: Views) -> Iterator[str]:
+        noise, structure = noise_structure(self.noise), self._structure(self._varying_design)
+        if self.likelihood == "gaussian":
+            yield from cautions.of_far_cells(varying)
+        yield from cautions.of_identifiers(varying)
+        yield from cautions.of_copies(varying, within_views=noise != "full")
+        if not self.standardize:
+            groups = structure.groups[self._varying_design.originals]
+            yield from cautions.of_scales(varying, groups)
+        if self.prior == "flat" and noise != "full":
+            mode = self._designed(slice(1), None).draws
+            features = self._varying_design.features
+            yield from cautions.of_heywood_cases(features, mode.loadings[0], mode.noise[0])
+            if noise == "diagonal" and not self.matched:
+                yield from cautions.of_too_many_factors(*mode.loadings[0].shape)
+
     def _residuals(self) -> np.ndarray:
-        whole = self._predictive(self._thinning)
-        known = Known(*(part[:SERIAL_ROWS] for part in self._known))
-        first = replace(whole, draws=whole.draws.mean_draw(), known=known)
-        return first.residuals(self._values[:SERIAL_ROWS])
+        known = Known(*self._known)
+        first, whole = known.order[:SERIAL_ROWS], self._designed(self._thinning, None)
+        at_mean = replace(whole, draws=whole.draws.mean_draw(), known=known.of_rows(first))
+        return at_mean.innovations(self._constants.drop(self._values[first]))
 
     @property
     def _copies(self) -> Any:
         return self._design.lags if self._design.has_lags else None
 
     def _log_likelihood_beyond(self, cells: np.ndarray) -> np.ndarray:
-        own = self._modelled()
-        rows, whole = (own != cells).any(axis=1), self._predictive(self._thinning)
-        mixture, total = whole.draws.given(whole.terms(self._values)[rows]), np.zeros(len(whole))
+        own, values = self._modelled(), self._varying_values
+        rows = (own != cells).any(axis=1)
+        whole = self._designed(self._thinning, Known(*self._known))
+        mixture, total = whole.draws.given(whole.terms(values)[rows]), np.zeros(len(whole))
         for sign, mask in (1, own), (-1, cells):
-            for _, densities in mixture.log_densities(np.where(mask, self._values, np.nan)[rows]):
+            for _, densities in mixture.log_densities(np.where(mask, values, np.nan)[rows]):
                 total += sign * densities.sum(axis=1)
         return total
 
     def _modelled(self) -> np.ndarray:
-        return self._design.modelled(self._values, self._known[1])
+        return self._varying_design.modelled(self._varying_values, Known(*self._known))

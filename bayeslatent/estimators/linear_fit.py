@@ -77,6 +77,7 @@ class LinearFit:
         steps: int,
         settings: Method | None,
         varimax: bool,
+        unit: np.ndarray,
         generator: np.random.Generator,
     ) -> Callable[[], Result]:
         """Compile, and return the call that runs the method from the result of `find_estimate`."""
@@ -91,7 +92,7 @@ class LinearFit:
         chart = self._chart(estimate, None if is_map else _MARGIN)
         target = self._target(estimate, chart, gradient=not may_stand)
         origin = self._estimate(target, np.zeros(target.size))
-        describer = Describer(origin, self.structure, self.prior.scale, varimax)
+        describer = Describer(origin, self.structure, self.prior.scale, unit, varimax)
         failures: list[Exception] = []
 
         def describe(points: np.ndarray) -> Draws:

@@ -7,18 +7,20 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.blas import serial_blas
+from bayeslatent.data.constants import Constants
 from bayeslatent.data.covariates import Covariates
 from bayeslatent.data.design import Design, Known
 from bayeslatent.data.lazy import LazyViews
-from bayeslatent.data.series import read_groups
 from bayeslatent.data.views import Views
 from bayeslatent.estimators.base import PREDICTIVE_DRAWS, ProbabilisticEstimator
 from bayeslatent.estimators.by_chunks import by_chunks
-from bayeslatent.estimators.checks import check_time_order
+from bayeslatent.estimators.known import read_known
 from bayeslatent.estimators.lazy_checks import refuse_lazy
+from bayeslatent.posterior.activity import active_components, component_kinds
 from bayeslatent.posterior.designed import DesignedPredictive, delays
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear import predictive_of
+from bayeslatent.posterior.predictive import Predictive
 from bayeslatent.posterior.variance import Variances
 
 
@@ -26,7 +28,7 @@ class LinearResults(ProbabilisticEstimator):
     """The fitted half of `LinearEstimator`."""
 
     _design: Design
-    _known: tuple[np.ndarray, np.ndarray]  # the training rows' `Known`
+    _known: tuple[Any, ...]  # the training rows' `Known`
     _term_centre: np.ndarray
     _unit: np.ndarray  # (feature,): in which variances are added up
     _regressed: tuple[int, ...]
@@ -64,7 +66,15 @@ class LinearResults(ProbabilisticEstimator):
 
     @property
     def active_components_(self) -> np.ndarray:
-        return self._variances().active()
+        check_is_fitted(self)
+        loadings = flat_draws(self.posterior_["loadings"])
+        noise = flat_draws(self.posterior_["noise_variance"])
+        return active_components(loadings, noise, self._design.features.sizes, self._unit)
+
+    @property
+    def component_kinds_(self) -> tuple[str, ...]:
+        active, loadings = self.active_components_, flat_draws(self.posterior_["loadings"])
+        return component_kinds(loadings, active, self._design.features.sizes)
 
     @property
     def regressed_views_(self) -> tuple[str, ...]:
@@ -77,7 +87,7 @@ class LinearResults(ProbabilisticEstimator):
         if not self._design.has_lags:
             raise AttributeError("delays_ needs a fit with lags.")
         with serial_blas():
-            found = delays(self._thinned().draws, self._design)
+            found = delays(self._designed(self._thinning, None).draws, self._varying_design)
         return np.quantile(found, 0.5, axis=0, method="lower")
 
     def get_noise_covariance(self) -> np.ndarray:
@@ -100,8 +110,9 @@ class LinearResults(ProbabilisticEstimator):
         Parameters
         ----------
         by : {"view", "component", "feature"}
-            A row for each view and component, as a share of that view; for each component, as a
-            share of all views; or for each feature, with all components together.
+            A row for each view and component, as a share of that view; for each component, as
+            the mean of those shares, weighted by the views' widths; or for each feature, with all
+            components together.
         """
         return self._variances().explained(by, probability)
 
@@ -135,11 +146,12 @@ class LinearResults(ProbabilisticEstimator):
         will hide by stretching the covariance.
         """
         views = self._read_new(X, y)
-        return self._given(views, covariates, groups).distances(views.values)
+        designed = self._designed(self._thinning, self._read_known(views, covariates, groups))
+        return designed.distances(self._constants.drop(views.values))
 
     def _check_lazy_rows(self, covariates: Any, groups: Any) -> None:
         design = self._design
-        in_time = design.ar_order or design.has_lags or groups is not None
+        in_time = design.uses_time or groups is not None
         refuse_lazy(
             {
                 "covariates": covariates is not None or design.covariates.names,
@@ -161,8 +173,17 @@ class LinearResults(ProbabilisticEstimator):
         check_is_fitted(self)
         return Variances(self.posterior_, self._design.features, self._unit)
 
-    def _predictive(self, draws: slice | np.ndarray) -> DesignedPredictive:
-        return self._designed(draws, Known(*self._known))
+    @property
+    def _varying_design(self) -> Design:
+        return self._design.without(self._constants)
+
+    @property
+    def _constant_features(self) -> Constants:
+        """Shifted copies of a constant column are constant too."""
+        return self._constants.at(self._design.sources)
+
+    def _predictive(self, draws: slice | np.ndarray) -> Predictive:
+        return self._with_constants(self._designed(draws, Known(*self._known)))
 
     @property
     def _thinning(self) -> slice:
@@ -172,17 +193,22 @@ class LinearResults(ProbabilisticEstimator):
         wanted = int(np.clip(2e4 * inputs / self._fewest_rows, 32, PREDICTIVE_DRAWS))
         return slice(None, None, -(-self._n_draws // wanted))
 
-    def _thinned(self) -> DesignedPredictive:
-        return self._designed(self._thinning, None)
+    def _thinned(self) -> Predictive:
+        return self._with_constants(self._designed(self._thinning, None))
 
-    def _given(self, views: Views, covariates: Any, groups: Any) -> DesignedPredictive:
-        if self._design.ar_order or self._design.has_lags:
-            check_time_order(views)
-        known = Known(self._design.covariates.encode(covariates, views), read_groups(groups, views))
-        return self._designed(self._thinning, known)
+    def _given(self, views: Views, covariates: Any, groups: Any) -> Predictive:
+        known = self._read_known(views, covariates, groups)
+        return self._with_constants(self._designed(self._thinning, known))
+
+    def _read_known(self, views: Views, covariates: Any, groups: Any) -> Known:
+        design = self._design
+        terms, in_time = design.covariates.encode(covariates, views), design.uses_time
+        return read_known(views, terms, groups, in_time, design.time_step)[0]
 
     def _designed(self, draws: slice | np.ndarray, known: Known | None) -> DesignedPredictive:
-        mixture = predictive_of(self.posterior_, self._design, draws)
-        training = self._values, Known(*self._known)
-        parts = self._design, self._term_centre, training, self._regressed
+        """Of the columns that vary."""
+        design = self._varying_design
+        mixture = predictive_of(self.posterior_, design, draws, self._constant_features)
+        training = self._varying_values, Known(*self._known)
+        parts = design, self._term_centre, training, self._regressed
         return DesignedPredictive(mixture, *parts, known)

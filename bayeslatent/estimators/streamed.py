@@ -16,8 +16,8 @@ import numpyro
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.chunks import Chunks, Piece
 from bayeslatent.data.digest import centred_block
-from bayeslatent.data.lazy import LazyViews, read_pieces
-from bayeslatent.data.views import Schema, Views
+from bayeslatent.data.lazy import LazyViews, PieceReader
+from bayeslatent.data.views import Views
 from bayeslatent.estimators.lazy_checks import check_streamed
 from bayeslatent.estimators.linear_fit import LinearFit
 from bayeslatent.inference.runtime import Compiled
@@ -59,7 +59,7 @@ class StreamedFit(LinearFit):
     def _target(self, estimate: Estimate, chart: LinearChart, gradient: bool = True) -> Target:
         problem = Problem(_prior_model, {"structure": self.structure, "prior": self.prior}, chart)
         data, quick = self.data._replace(blocks=()), self._is_quick(estimate)
-        sum_chunk = partial(_sum_chunk, self.views.schema, data, quick)
+        sum_chunk = partial(_sum_chunk, self.views.reader, data, quick)
         return StreamedTarget(problem, self._cost(), self.views.chunks, sum_chunk)
 
     def _cost(self) -> float:
@@ -120,7 +120,7 @@ def _pull_back(problem: Problem, point: jax.Array, slopes: Gaussian) -> jax.Arra
 
 
 def _sum_chunk(
-    schema: Schema,
+    reader: PieceReader,
     data: Observations,
     quick: bool,
     gaussians: list[Gaussian],
@@ -129,7 +129,7 @@ def _sum_chunk(
 ) -> list[Any]:
     """For each Gaussian, the log likelihood of a chunk's rows and its gradient."""
     total = [(0.0, jax.tree.map(np.zeros_like, gaussian)) for gaussian in gaussians]
-    for values in read_pieces(schema, pieces):
+    for values in reader(pieces):
         for start in range(0, len(values), _BLOCK_ROWS):
             rows = values[start : start + _BLOCK_ROWS]
             block = centred_block(rows, data.centre, _BLOCK_ROWS)

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayeslatent.base import ViewEstimator
 from bayeslatent.blas import serial_blas
 from bayeslatent.data.chunks import Chunks
+from bayeslatent.data.constants import Constants
 from bayeslatent.data.hashing import fingerprint, finish_hash
 from bayeslatent.data.lazy import LazyData, LazyViews
 from bayeslatent.data.views import Views, read_views
@@ -28,9 +29,15 @@ class TrainingRows(ViewEstimator):
 
     _values: np.ndarray
     _unkept: tuple[int, str, tuple[float, str]] | None = None  # a saved `Unkept` loses its names
+    _constant: tuple[np.ndarray, ...] | None = None  # a `Constants`, likewise
 
     def _residuals(self) -> np.ndarray:
-        """What the fit leaves of the first rows, with NaN for a cell that it did not model."""
+        """What should be independent in the earliest rows, with NaN for a cell not modelled."""
+        raise NotImplementedError
+
+    @property
+    def _serial_cure(self) -> str:
+        """What to do about serial correlation; nothing if the user has dealt with it."""
         raise NotImplementedError
 
     def _check_lazy_fit(self, template: Views, covariates: Any, groups: Any) -> None:
@@ -68,9 +75,20 @@ class TrainingRows(ViewEstimator):
         self._unkept = Unkept(views.digest.n_rows, finish_hash(views.digest.hashes), self._serial())
         self._values, self._data_hash = self._values[:0].copy(), f"cells:{self._fingerprint}"
 
+    @property
+    def _constants(self) -> Constants:
+        if self._constant is None:
+            return Constants.none(sum(self.schema_.sizes))
+        return Constants(*self._constant)
+
+    @property
+    def _varying_values(self) -> np.ndarray:
+        """The training rows without their constant columns, as the model saw them."""
+        return self._constants.drop(self._values)
+
     def _modelled(self) -> np.ndarray:
-        """The training cells that the ELBO is a density of."""
-        return ~np.isnan(self._values)
+        """The cells of `_varying_values` that the ELBO is a density of."""
+        return ~np.isnan(self._varying_values)
 
     @property
     def _n_rows(self) -> int:
@@ -85,7 +103,7 @@ class TrainingRows(ViewEstimator):
 
     @property
     def serial_correlation_(self) -> float:
-        """Between consecutive rows' residuals, in the direction where it is highest."""
+        """Between consecutive rows, less any covariates and past, in the direction where it is highest."""
         return self._serial()[0]
 
     @serial_blas()
@@ -95,5 +113,5 @@ class TrainingRows(ViewEstimator):
         if self._unkept:
             return Unkept(*self._unkept).serial
         correlation, strong = serial_correlation(self._residuals())
-        unset = getattr(self, "ar_order", None) is None
-        return correlation, serial_note(correlation) if strong and unset else ""
+        cure = self._serial_cure if strong else ""
+        return correlation, cure and serial_note(correlation, cure)

@@ -20,11 +20,12 @@ def choose_ar_order(values: np.ndarray, known: Known, design: Design, width: flo
     Each view counts alone, with its own covariance, so the choice does not depend on what the
     views share. `width` is the prior sd of a standardised coefficient.
     """
-    values, known = values[:_MOST_ROWS], Known(*(part[:_MOST_ROWS] for part in known))
+    first = known.order[:_MOST_ROWS]
+    values, known = values[first], known.of_rows(first)
     views, sizes = view_slices(design.schema.sizes), np.array(design.schema.sizes)
 
     def whole_rows(order: int) -> np.ndarray:
-        mask = replace(design, ar_order=order).modelled(values, known.groups)
+        mask = replace(design, ar_order=order).modelled(values, known)
         return np.array([mask[:, view].all(axis=1) for view in views])
 
     least = whole_rows(1).sum(axis=1) / 2

@@ -18,6 +18,7 @@ from bayeslatent.models.loadings import Relevant
 from bayeslatent.models.priors import ScaledPrior
 from bayeslatent.models.starts import Estimate, Relevance
 from bayeslatent.models.structures import Structure
+from bayeslatent.posterior.activity import chance_level
 
 _TOLERANCE = 3e-6  # nats a cell
 _NARROWER = (1, 0.2, 0.04)  # than the relevance that EM finds for a Cauchy prior
@@ -228,8 +229,7 @@ class _State:
         signal = self.views @ (self.mean[:k] ** 2 / self.prior_variance[:k]).T
         determined = self.views @ (1 - self.variance[:k] / self.prior_variance[:k]).T
         self.relevance = old * (signal + 1) / (determined + old / self.prior.loading_scale**2)
-        # Chance alone moves a sum of d squared errors by about sqrt(2 d).
-        chance = 3 + 3 * np.sqrt(2 * self.views.sum(axis=1, keepdims=True))
+        chance = chance_level(self.views.sum(axis=1, keepdims=True))
         self.on = self.views @ (self.mean[:k] ** 2 / self.variance[:k]).T > chance
 
     def _transform(self, total: np.ndarray, rotate: bool) -> None:

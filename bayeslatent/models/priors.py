@@ -1,5 +1,6 @@
 """The prior of the linear models in the user's units, and the sites that all structures share."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax.scipy.linalg import block_diag
 
 from bayeslatent.arrays import Array, namespace
 from bayeslatent.data.blocks import Observations
-from bayeslatent.data.resolution import HIGHEST_FLOOR
+from bayeslatent.data.resolution import FEW_CELLS, HIGHEST_FLOOR
 from bayeslatent.data.views import view_slices
 from bayeslatent.settings import Prior
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from bayeslatent.models.structures import Structure
 
 LEAST_DOF = 2.0  # so that rows have a variance
-_FEW_CELLS = 5
 
 
 class ScaledPrior(NamedTuple):
@@ -73,6 +73,15 @@ def scale_prior(
     return ScaledPrior(location, scale, noise_unit, floor, loading_unit, coefficient_sd, *widths)
 
 
+def for_varying_features(prior: Prior, constant: np.ndarray) -> Prior:
+    """Without the locations and scales that it gives for the features in the mask `constant`."""
+    given = {
+        name: own for name in ("location", "scale") if (own := getattr(prior, name)) is not None
+    }
+    kept = {name: _per_feature(name, own, constant)[~constant] for name, own in given.items()}
+    return replace(prior, **kept)
+
+
 def _pooled(values: Array, groups: np.ndarray) -> Array:
     """Each feature's value replaced by the mean of its group's."""
     counts = np.bincount(groups)
@@ -89,10 +98,9 @@ def _noise_floor(data: Observations, structure: Structure, unit: Array) -> Array
     """
     xp, groups = namespace(data.variance), structure.groups
     n_parameters = 1 + structure.n_free_loadings + data.terms.n_fitted
-    spare = (
-        _pooled(xp.maximum(data.n_observed - n_parameters, 0), groups) * np.bincount(groups)[groups]
-    )
-    shortage = xp.maximum(1 - spare / _FEW_CELLS, 0)
+    own_spare = xp.maximum(data.n_observed - n_parameters, 0)
+    spare = np.bincount(groups)[groups] * _pooled(own_spare, groups)
+    shortage = xp.maximum(1 - spare / FEW_CELLS, 0)
     floor = xp.maximum(data.noise_floor, shortage * HIGHEST_FLOOR * data.variance)
     return unit * _pooled(floor / unit, groups)
 
@@ -103,7 +111,7 @@ def _noise_sd(data: Observations) -> Array:
     if not len(data.terms.sd):
         return xp.sqrt(data.variance)
     free = xp.maximum(data.n_observed - 1 - data.terms.n_fitted, 0)
-    borrowed = xp.maximum(_FEW_CELLS - free, 0)
+    borrowed = xp.maximum(FEW_CELLS - free, 0)
     squares = data.n_observed * data.variance + borrowed * data.terms.total_variance
     return xp.sqrt(squares / (free + borrowed))
 

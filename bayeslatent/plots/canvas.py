@@ -45,9 +45,10 @@ def side_by_side(views: Any) -> np.ndarray:
 
 
 def feature_sd(fit: LinearResults) -> np.ndarray:
-    """The root of the diagonal of W W' + Phi, without forming the matrix."""
+    """The root of the diagonal of W W' + Phi, without forming the matrix; 1 for a constant."""
     squares = np.square(fit.posterior_["loadings"].values).sum(axis=-1)
-    return np.sqrt(squares.mean(axis=(0, 1)) + fit.noise_variance_)
+    variance = squares.mean(axis=(0, 1)) + fit.noise_variance_
+    return np.sqrt(np.where(variance > 0, variance, 1))
 
 
 def check_fit(

@@ -22,15 +22,17 @@ def loadings(
     component: int = 0,
     n_features: int = 30,
     *,
-    standardize: bool = False,
+    standardize: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One component's loadings, in the data's units, with 90% intervals and a colour for each view.
+    """One component's loadings, with 90% intervals and a colour for each view.
 
     Of more than `n_features`, it shows those most correlated with the component, in that order.
-    For features in different units, `standardize` divides each by its standard deviation.
+    `standardize` divides each by its feature's standard deviation. That is the default for several
+    views, whose units seldom agree; one view's loadings are in its own units.
     """
     check_fit(fit, "loadings")
+    standardize = len(fit.schema_.names) > 1 if standardize is None else standardize
     component, features = check_component(fit, component), fit.posterior_.indexes["feature"]
     table, title = fit.top_features(n_features, PROBABILITY).loc[component], ""
     if len(table) == len(features):
@@ -68,6 +70,8 @@ def canonical_correlations(
             f"Canonical correlations need two views, and the fit has {len(fit.schema_.names)}. "
             "Draw its variance_explained instead."
         )
+    if not fit.posterior_.sizes["canonical_pair"]:
+        raise ValueError("The views share no component. Draw the fit's variance_explained instead.")
     given = X is not None or y is not None
     values = read_like(fit.schema_, X, y, model=type(fit).__name__).values if given else fit._values
     complete = values[~np.isnan(values).any(axis=1)]

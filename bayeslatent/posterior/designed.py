@@ -9,7 +9,6 @@ import numpy as np
 from bayeslatent.classical.baselines import ridge_from_other_views
 from bayeslatent.data.design import Design, Known
 from bayeslatent.data.outliers import without_outliers
-from bayeslatent.data.series import shifted
 from bayeslatent.data.views import view_slices
 from bayeslatent.posterior.linear_predictive import LinearPredictive
 from bayeslatent.posterior.predictive import Moments
@@ -65,10 +64,11 @@ class DesignedPredictive:
     def distances(self, values: np.ndarray) -> np.ndarray:
         return self._originals(self._given(values)).distances(self._modelled(values))
 
-    def residuals(self, values: np.ndarray) -> np.ndarray:
-        """What the first draw's terms and scores leave of each modelled cell."""
-        features = self.design.for_likelihood(values, self._known.groups)
-        return self._given(values).residuals(features)[:, self.design.originals]
+    def innovations(self, values: np.ndarray) -> np.ndarray:
+        """What the first draw's terms leave of each modelled cell: the scores and the noise."""
+        features = self.design.for_likelihood(values, self._known)
+        expected = self.draws.intercept[0] + self.terms(values) @ self.draws.coefficients[0]
+        return (features - expected)[:, self.design.originals]
 
     def generate(self, draws: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """With `known`, the training rows over and over, each given its own terms."""
@@ -99,11 +99,10 @@ class DesignedPredictive:
         return self.draws.given(self.terms(values))
 
     def _expanded(self, values: np.ndarray) -> np.ndarray:
-        return self.design.expand(values, self._known.groups)
+        return self.design.expand(values, self._known)
 
     def _modelled(self, values: np.ndarray) -> np.ndarray:
-        groups = self._known.groups
-        return self.design.for_likelihood(values, groups) if self.design.ar_order else values
+        return self.design.for_likelihood(values, self._known) if self.design.ar_order else values
 
     def _originals(self, draws: LinearPredictive) -> LinearPredictive:
         return draws.of_features(self.design.originals) if self.design.has_lags else draws
@@ -139,7 +138,7 @@ class DesignedPredictive:
         for copies, lags in zip(self.design.copies, self.design.lags, strict=True):
             each = np.array(
                 [
-                    shifted(both[:, at], lag, self._known.groups)
+                    self._known.shifted(both[:, at], lag)
                     for at, lag in zip(copies, lags, strict=True)
                 ]
             )

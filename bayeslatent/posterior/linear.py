@@ -8,11 +8,14 @@ from scipy.linalg import block_diag, solve_triangular
 
 from bayeslatent.classical.solvers import varimax
 from bayeslatent.data.blocks import JITTER
+from bayeslatent.data.constants import Constants
 from bayeslatent.data.design import Design
 from bayeslatent.data.views import view_slices
 from bayeslatent.models.starts import Estimate
 from bayeslatent.models.structures import Structure
+from bayeslatent.posterior.activity import active_components
 from bayeslatent.posterior.alignment import column_signs, matching, principal_rotation, procrustes
+from bayeslatent.posterior.constants import narrow_draws
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.linear_predictive import LinearPredictive
 from bayeslatent.posterior.series import ar_matrices
@@ -52,10 +55,11 @@ def split_coefficients(draws: Draws, design: Design) -> Draws:
 
 
 def predictive_of(
-    posterior: xr.Dataset, design: Design, draws: slice | np.ndarray
+    posterior: xr.Dataset, design: Design, draws: slice | np.ndarray, constants: Constants
 ) -> LinearPredictive:
-    """The mixture of some draws, with the coefficients joined again."""
-    some = {name: flat_draws(part)[draws] for name, part in posterior.items()}
+    """The mixture of some draws over the design's features, with the coefficients joined again."""
+    some = {str(name): flat_draws(part)[draws] for name, part in posterior.items()}
+    some = narrow_draws(some, DIMENSIONS, constants)
     n_draws, d = some["intercept"].shape
     terms = [some.get("coefficients", np.empty((n_draws, d, 0))).mT]
     for view in view_slices(design.schema.sizes) if design.ar_order else ():
@@ -68,9 +72,15 @@ class Describer:
     """Aligns draws to the axes of one estimate, which does not depend on the seed."""
 
     def __init__(
-        self, estimate: Estimate, structure: Structure, scale: np.ndarray, rotate: bool = False
+        self,
+        estimate: Estimate,
+        structure: Structure,
+        scale: np.ndarray,
+        unit: np.ndarray,
+        rotate: bool = False,
     ) -> None:
-        """`rotate` asks for varimax axes in place of the principal ones."""
+        """Variances are added up in `unit`. `rotate` asks for varimax axes, not principal ones."""
+        self._sizes, self._scale, self._unit = structure.view_sizes, scale, unit
         self._views, (_, loadings, noise) = view_slices(structure.view_sizes), estimate[:3]
         self._symmetry, standard = structure.loadings.symmetry, loadings / scale[:, None]
         self._null = _null_projection(estimate, self._views, scale)
@@ -92,10 +102,7 @@ class Describer:
             axes = axes[:, np.argsort(-((standard @ axes) ** 2).sum(axis=0), kind="stable")]
             axes = axes * column_signs(standard @ axes)
         self._target = metric @ axes
-        if len(self._views) == 2:
-            weights = self._canonical(loadings[None], noise[None])[1][0]
-            pattern = loadings @ (loadings.T @ weights)
-            self._sign_target = pattern * column_signs(pattern / scale[:, None])
+        self._loadings, self._noise = loadings @ axes, noise
 
     def __call__(self, raw: Draws) -> Draws:
         """`raw` holds the model's sites, with a leading axis of draws."""
@@ -116,21 +123,35 @@ class Describer:
                 draw[:] = draw @ turn
             if "relevance" in raw:
                 draws["relevance"] = raw["relevance"] @ np.abs(turns)
-        loadings = draws["loadings"]
-        if len(self._views) == 2:
-            correlations, weights = self._canonical(loadings, noise)
-            agreement = (weights * self._sign_target).sum(axis=1, keepdims=True)
-            draws["canonical_correlation"] = correlations
-            draws["canonical_weights"] = np.where(agreement < 0, -weights, weights)
-        return draws
+        return draws | self._canonical_pairs(draws) if len(self._views) == 2 else draws
 
-    def _canonical(self, loadings: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _canonical_pairs(self, draws: Draws) -> Draws:
+        """With the weights' signs as in the estimate."""
+        loadings, noise, reference = draws["loadings"], noise_of(draws), self._loadings
+        n_pairs = min(loadings.shape[-1], *self._sizes)
+        if "relevance" in draws:
+            # Where a component is off, its loadings scatter about zero. Summed over a wide view,
+            # that scatter would make a high correlation in every draw.
+            active = active_components(loadings, noise, self._sizes, self._unit)
+            kept = np.repeat(active, self._sizes, axis=0)
+            loadings, reference = loadings * kept, reference * kept
+            n_pairs = min(n_pairs, int(active.all(axis=0).sum()))
+        correlations, weights = self._canonical(loadings, noise, n_pairs)
+        pattern = reference.T @ self._canonical(reference[None], self._noise[None], n_pairs)[1][0]
+        pattern = reference @ pattern
+        pattern *= column_signs(pattern / self._scale[:, None])
+        agreement = (weights * pattern).sum(axis=1, keepdims=True)
+        weights = np.where(agreement < 0, -weights, weights)
+        return {"canonical_correlation": correlations, "canonical_weights": weights}
+
+    def _canonical(
+        self, loadings: np.ndarray, noise: np.ndarray, n_pairs: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The canonical correlations of each draw, and weights that give variates of variance 1.
 
         Each view's best linear prediction of z holds all that it shares with the other, so this
         is the CCA of the two predictions, whose covariances are only k x k.
         """
-        n_pairs = min(loadings.shape[-1], *(view.stop - view.start for view in self._views))
         bases, shares = [], []
         for view in self._views:
             gain = _regress(loadings, noise, view)

@@ -84,11 +84,6 @@ class LinearPredictive:
         self._fill(pooled, values, "cells", np.flatnonzero(missing.any(axis=1)))
         return Moments(np.where(missing, pooled[0], values), np.where(missing, pooled[1], 0.0))
 
-    def residuals(self, values: np.ndarray) -> np.ndarray:
-        """What the first draw's mean and the expected scores leave."""
-        terms = 0.0 if self._terms is None else self._terms @ self.coefficients[0]
-        return values - self.intercept[0] - terms - self.scores(values).mean @ self.loadings[0].T
-
     def from_scores(self, scores: np.ndarray, with_sd: bool) -> Moments:
         """Of the rows that have these scores, noise included."""
         maps = np.concatenate([self.loadings, self.intercept[..., None]], axis=-1)

@@ -1,0 +1,129 @@
+"""Finding cells and columns that look like mistakes, in (row, feature) values with NaN for gaps.
+
+Each search screens a few rows first, and reads a whole column only if that leaves it in doubt.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+_SCREENED_ROWS = 200
+_LEAST_CELLS = 20  # in fewer, chance makes all of these patterns
+_FAR = 3.0  # times the distance of the next cell
+_EQUAL = 1e-5  # standard deviations, which allows for single precision
+_UNEVEN = 100.0  # a ratio of standard deviations
+
+
+def far_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of cells that stand apart and hold a quarter of their column's variance.
+
+    >>> values = np.random.default_rng(0).normal(size=(50, 2))
+    >>> values[7, 1] = -999
+    >>> far_cells(values)
+    (array([7]), array([1]))
+    """
+    some = np.sort(_screened(values), axis=0)
+    counts = (~np.isnan(some)).sum(axis=0)
+    low, middle, high = (some[counts * quarter // 4, range(len(counts))] for quarter in (1, 2, 3))
+    reach = np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values))
+    in_doubt = np.flatnonzero(~(reach <= 10 * np.minimum(high - middle, middle - low)))
+    cells = [(row, j) for j in in_doubt for row in _far_rows(values[:, j])]
+    rows, columns = np.array(cells, dtype=np.intp).reshape(-1, 2).T
+    return rows, columns
+
+
+def _far_rows(column: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(~np.isnan(column))
+    if len(rows) < _LEAST_CELLS:
+        return rows[:0]
+    distances = np.abs(column[rows] - np.median(column[rows]))
+    ordered = np.sort(distances)[::-1]
+    # The farthest quarter, each beside the next. A lone level among zeros is no outlier.
+    outer, inner = ordered[: len(rows) // 4], ordered[1 : len(rows) // 4 + 1]
+    jumps = outer[(outer > _FAR * inner) & (inner > 0) & (outer > 10 * np.median(distances))]
+    if not len(jumps):
+        return rows[:0]
+    far = distances >= jumps[0]
+    # Many far cells of different values are a cluster, and not slips or a code.
+    few = far.mean() <= 0.05 or np.ptp(column[rows[far]]) == 0
+    weighty = (distances[far] ** 2).sum() > (distances**2).sum() / 4
+    return rows[far] if few and weighty else rows[:0]
+
+
+def identifiers(values: np.ndarray) -> list[int]:
+    """The columns of distinct whole numbers that rise from row to row or nearly fill their range."""
+    if len(values) < _LEAST_CELLS:
+        return []
+    first = values[:_LEAST_CELLS]
+    whole = (first == np.round(first)).all(axis=0)
+    distinct = (np.diff(np.sort(first, axis=0), axis=0) > 0).all(axis=0)
+    return [int(j) for j in np.flatnonzero(whole & distinct) if _is_identifier(values[:, j])]
+
+
+def _is_identifier(column: np.ndarray) -> bool:
+    cells = column[~np.isnan(column)]
+    if (cells != np.round(cells)).any() or len(np.unique(cells)) < len(cells):
+        return False
+    # By chance, n draws from under n^2 / 10 numbers are all distinct less than 1 time in 100.
+    return bool((np.diff(cells) > 0).all() or np.ptp(cells) < len(cells) ** 2 / 10)
+
+
+def copied_columns(values: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of an earlier and a later column that are equal but for origin, unit and sign."""
+    some = _standardised(_screened(values))
+    # Copies lie side by side once the columns are sorted by their size along any direction.
+    sizes = np.abs(np.random.default_rng(0).standard_normal(len(some)) @ np.nan_to_num(some))
+    order = np.argsort(sizes, kind="stable")
+    close = np.diff(sizes[order]) < _EQUAL
+    neighbours = (sorted(map(int, pair)) for pair in pairwise(order))
+    pairs = [(a, b) for (a, b), near in zip(neighbours, close, strict=True) if near]
+    return sorted(pair for pair in pairs if _are_copies(values[:, pair]))
+
+
+def _are_copies(pair: np.ndarray) -> bool:
+    pair = pair[~np.isnan(pair).any(axis=1)]
+    # Columns that seldom leave one value, such as rare mutations, agree by chance.
+    if not len(pair) or (pair[:, 0] != np.median(pair[:, 0])).sum() < _LEAST_CELLS:
+        return False
+    a, b = _standardised(pair).T
+    return bool(min(np.abs(a - b).max(), np.abs(a + b).max()) < _EQUAL)
+
+
+def uneven_scales(values: np.ndarray, groups: np.ndarray) -> tuple[int, float] | None:
+    """A column that spreads far more widely than a quarter of its group, and by what factor."""
+    shared = np.flatnonzero(np.bincount(groups) > 1)
+    if not len(shared):
+        return None
+    found = None
+    for rows in _screened(values), values:
+        sds = np.sqrt(_mean(_centred(rows) ** 2))
+        members = (np.flatnonzero(groups == group) for group in shared)
+        found = max((_widest(sds, own) for own in members), key=lambda widest: widest[1])
+        if found[1] <= _UNEVEN:
+            return None
+    return found
+
+
+def _widest(sds: np.ndarray, columns: np.ndarray) -> tuple[int, float]:
+    widest, narrow = columns[sds[columns].argmax()], np.quantile(sds[columns], 0.25, method="lower")
+    return int(widest), float(sds[widest] / narrow) if narrow else np.inf
+
+
+def _screened(values: np.ndarray) -> np.ndarray:
+    return values[:: -(-len(values) // _SCREENED_ROWS)]
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """0 for a column without cells, of which `np.nanmean` would warn."""
+    observed = ~np.isnan(values)
+    return values.sum(axis=0, where=observed) / np.maximum(observed.sum(axis=0), 1)
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - _mean(values)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    centred = _centred(values)
+    sds = np.sqrt(_mean(centred**2))
+    return centred / np.where(sds > 0, sds, 1)
