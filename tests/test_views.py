@@ -204,6 +204,11 @@ def test_rows_selected_from_a_numbered_table_are_matched_by_label(labels):
     assert_array_equal(read_views(x, y).values, pd.concat([x, y], axis=1).sort_index())
 
 
+def test_a_missing_label_is_matched_like_any_other():
+    x = FRAME.set_axis(pd.Index([None, 1, 2, 3], dtype="Int64"))
+    assert_array_equal(read_views(x, x[::-1]).values, np.hstack([FULL, FULL]))
+
+
 def test_named_levels_are_matched_in_any_order():
     index = pd.MultiIndex.from_product([range(2), range(3)], names=["subject", "visit"])
     table = pd.DataFrame({"a": np.arange(6.0)}, index)

@@ -113,7 +113,7 @@ def _union(labelled: dict[str, pd.Index], tables: dict[str, Table]) -> pd.Index:
             )
     first, *rest = labelled.values()
     for own in rest:
-        if len(new := own[~own.isin(first)]):
+        if len(new := own.difference(first, sort=False)):
             first = first.append(new)
     return first
 

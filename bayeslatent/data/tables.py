@@ -109,7 +109,7 @@ def is_default(labels: pd.Index) -> bool:
 def counts_from(labels: pd.Index, first: int) -> bool:
     """Whether the labels count up from `first`, in numbers or, as AnnData's default, in text."""
     numbers = pd.RangeIndex(first, first + len(labels))
-    if len(labels) and labels[0] == str(first):
+    if len(labels) and isinstance(labels[0], str) and labels[0] == str(first):
         return labels.equals(numbers.astype(str))
     return labels.equals(numbers)
 
