@@ -203,6 +203,17 @@ def test_a_series_whose_first_file_lacks_a_time_is_refused(fit, monkeypatch, cap
     assert "the order in time is unclear" in capsys.readouterr().err
 
 
+def test_views_too_wide_for_full_noise_get_diagonal_noise_unless_it_was_asked_for(fit, capsys):
+    RNA[:12].to_csv("wide.csv")
+    PROTEIN[:12].to_csv("other.csv")
+    line = "fit wide.csv other.csv --method map -o wide"
+    assert run(f"{line} --noise full") == 1
+    assert run(line) == 0
+    assert bl.load("wide/fit.nc").noise == "diagonal"
+    assert "So the fit has diagonal noise" in capsys.readouterr().err
+    assert "So the fit has diagonal noise" in Path("wide/report.html").read_text(encoding="utf-8")
+
+
 def test_options_become_arguments_and_a_grid():
     def chosen(line):
         return choose_model(build_parser().parse_args(line.split()))

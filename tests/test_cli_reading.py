@@ -1,18 +1,21 @@
 """Files as R, pandas and spreadsheets save them, read without fitting."""
 
 import csv
+from decimal import Decimal
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 from pandas.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 
-from bayeslatent.cli import cells
+from bayeslatent.cli import formats
 from bayeslatent.cli.arguments import build_parser
 from bayeslatent.cli.output import write_table
-from bayeslatent.cli.study import name_views, read_study
+from bayeslatent.cli.study import find_column, name_views, read_study
 
 IDS = pd.Index(["007", "SEPT2", "1e3", "NA", "=s4", "s5", "s6", "s7"], name="sample")
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 3)).round(9), IDS, ["Größe", *"bc"])
@@ -143,6 +146,8 @@ UNCLEAR = {
     "mean on top": (with_row("all", TABLE.mean().round(3))[::-1], "Line 2 .'all'", None, None),
     "IDs with a point": (plain(sample=np.add(SCATTERED, 0.1)), "an ID", "--id sample", 3),
     "serial dates": (TABLE.assign(date=[43832, 43833] * 4), "'date'", "--labels date", 3),
+    "named dates": (TABLE.assign(day=[43832, 43839] * 4), "'day' looks", "--labels day", 3),
+    "distinct percentages": (plain(d=[f"{n}%" for n in SCATTERED]), "'31%'", "--labels d", 3),
     "repeated name": (CLEAN.replace(",c\n", ",b\n"), "named 'b'", None, None),
     "no numbers": ("id,kind\na,x\nb,x\n", "No column holds numbers", None, None),
     "empty": ("", "no table", None, None),
@@ -226,7 +231,7 @@ def test_covariates_come_from_any_file_by_id_and_are_not_features():
 
 
 def test_a_large_file_is_refused(monkeypatch):
-    monkeypatch.setattr(cells, "MOST_TEXT_BYTES", 100)
+    monkeypatch.setattr(formats, "MOST_TEXT_BYTES", 100)
     with pytest.raises(ValueError, match="reads up to 100"):
         read(a=CLEAN)
 
@@ -268,3 +273,178 @@ def test_a_stray_quote_does_not_swallow_rows():
     )
     with pytest.raises(ValueError, match="open quote"):
         read("--delimiter", ",", a=lines)
+
+
+@pytest.mark.parametrize("letter", "ÜÅé€")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("stated", [False, True])
+def test_accented_ids_are_read_as_written(letter, encoding, stated):
+    options = ["--encoding", encoding] if stated else []
+    view = read(*options, a=f"id,x\n{letter}0,1.5\n{letter}1,0.2\n".encode(encoding)).views["a"]
+    assert (view.index.name, list(view.index)) == ("id", [f"{letter}0", f"{letter}1"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_into_a_file_is_read_as_written(encoding):
+    rows = "".join(f"s{i},0.5,{'x' * 300}\n" for i in range(1000))
+    assert read(a=f"id,x,note\n{rows}Ü,1.5,x\n".encode(encoding)).rows[-1] == "Ü"
+
+
+def test_a_stated_encoding_is_used_or_named_in_the_error():
+    japanese = "id,x\n基因,1.5\nb,0.2\n".encode("shift_jis")
+    assert read("--encoding", "shift_jis", a=japanese).rows[0] == "基因"
+    assert read("--encoding", "utf-8", a=CLEAN.encode("utf-8-sig")).rows.name == "sample"
+    for wrong in "utf-8", "unheard-of":
+        with pytest.raises(ValueError, match=f"a.csv: It is not text in {wrong}"):
+            read("--encoding", wrong, a=japanese)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("dose\n18,8\n60,0\n", "--decimal ,"),
+        ('"dose"\r\n18,8\r\n60\r\n', "--decimal ,"),
+        ("Doses, by day\n\ndose\n18,8\n60,0\n", "--decimal , --header 3"),
+        ("18,8\n60,0\n", "--decimal , --header 0"),
+        ("dose, mg\n18,8\n60,0\n", "--decimal , --delimiter ;"),
+        ("dose, mg;mass, g\n18,8;1,5\n60,0;2,5\n", ""),
+        ("18,8;1,5\n60,0;2,5\n", "--header 0"),
+    ],
+)
+def test_a_decimal_comma_is_not_taken_for_the_delimiter(content, options):
+    view = read("--by-position", *options.split(), a=content).views["a"]
+    assert list(view.iloc[:, 0]) == [18.8, 60.0]
+
+
+@pytest.mark.parametrize(("header", "options"), [("dose", []), ("a,dose", ["--decimal", ","])])
+def test_a_comma_that_may_be_either_is_refused_with_both_cures(header, options):
+    content = f"{header}\n18,8\n60,0\n"
+    with pytest.raises(ValueError, match=r"'18,8' may be.*--decimal ','.*--delimiter ','"):
+        read(*options, a=content)
+    assert list(read(*options, "--delimiter", ",", a=content).views["a"]["dose"]) == [8, 0]
+
+
+@pytest.mark.parametrize("cell", ["<0,1", "1.234,5", "12,5%"])
+def test_a_stray_among_decimal_commas_does_not_split_the_column(cell):
+    with pytest.raises(ValueError, match=f"line 3 has '{cell}'"):
+        read("--by-position", "--decimal", ",", a=f"dose\n18,8\n{cell}\n60,0\n")
+
+
+def test_commas_still_delimit_whole_numbers():
+    assert read(a="a,b\n18,8\n60,0\n").views["a"].shape == (2, 2)
+    assert read("--decimal", ",", a="id,a,b\nx,18,8\ny,60,0\n").views["a"].shape == (2, 2)
+
+
+def workbook_with(cell, *, recalculate):
+    """`a.xlsx`, whose second sheet has this XML as its cell B3."""
+    with xlsxwriter.Workbook("draft.xlsx") as book:
+        book.add_worksheet("Notes").write("A1", "=1+1")
+        sheet = book.add_worksheet("Data")
+        sheet.write_column("A1", ["id", "a", "b", "c"])
+        sheet.write_column("B1", ["x", 1.5, 7, 0.25])
+    with ZipFile("draft.xlsx") as draft, ZipFile("a.xlsx", "w") as final:
+        for name in draft.namelist():
+            xml = draft.read(name).decode().replace('<c r="B3"><v>7</v></c>', cell)
+            final.writestr(name, xml if recalculate else xml.replace(' fullCalcOnLoad="1"', ""))
+    return "a.xlsx"
+
+
+@pytest.mark.parametrize(
+    ("cell", "recalculate"),
+    [
+        ('<c r="B3"><f>B2*2</f><v/></c>', True),  # as openpyxl writes it
+        ('<c r="B3"><f>B2*2</f><v>0</v></c>', True),  # as XlsxWriter does
+        ('<c r="B3" t="str"><f>B2*2</f></c>', False),
+    ],
+)
+def test_a_formula_that_was_never_calculated_is_named(cell, recalculate):
+    with pytest.raises(ValueError, match="Cell B3 of sheet 'Data' holds a formula"):
+        read(workbook_with(cell, recalculate=recalculate))
+
+
+@pytest.mark.parametrize(
+    ("cell", "recalculate", "value"),
+    [
+        ('<c r="B3"><f>B2*2</f><v>3</v></c>', True, 3),
+        ('<c r="B3"><f>B2*0</f><v>0</v></c>', False, 0),
+        ('<c r="B3" t="str"><f>""</f><v></v></c>', False, np.nan),
+        ('<c r="B3" t="e"><f>1/0</f><v>#DIV/0!</v></c>', False, np.nan),
+    ],
+)
+def test_a_calculated_formula_gives_its_value(cell, recalculate, value):
+    view = read(workbook_with(cell, recalculate=recalculate)).views["a"]
+    np.testing.assert_array_equal(view["x"], [1.5, value, 0.25])
+
+
+@pytest.fixture(params=["a.parquet", "a.xlsx"])
+def typed(request):
+    """Saves a table in a format that has types, and gives the file's name."""
+
+    def save(table):
+        if request.param == "a.xlsx":
+            write_table(table, Path(request.param))
+        else:
+            table.to_parquet(request.param)
+        return request.param
+
+    return save
+
+
+def test_stored_numbers_do_not_depend_on_the_decimal_mark(typed):
+    views = read(typed(TABLE), "--decimal", ",", b=GERMAN).views
+    assert_is_the_table(views["a"])
+    assert_is_the_table(views["b"])
+
+
+def test_codes_stored_as_text_are_labels(typed):
+    labels = {"zip": ["01", "12"] * 4, "batch": ["1", "2"] * 4, "ill": [True, False] * 4}
+    study = read(typed(TABLE.assign(**labels)))
+    assert_is_the_table(study.views["a"])
+    assert list(study.files[0].labels.iloc[0]) == ["01", "1", "True"]
+
+
+def test_measurements_stored_as_text_need_a_choice(typed):
+    file = typed(TABLE.assign(d=["1.5", "0.25"] * 4))
+    with pytest.raises(ValueError, match=r"'d' is stored as text.*--numbers.*--labels"):
+        read(file)
+    assert list(read(file, "--numbers", "d").views["a"]["d"]) == [1.5, 0.25] * 4
+    assert_is_the_table(read(file, "--labels", "d").views["a"])
+
+
+def test_a_workbooks_text_among_numbers_is_read_or_refused():
+    write_table(TABLE.assign(d=[0, "1.5"] * 4), Path("a.xlsx"))
+    assert list(read("a.xlsx").views["a"]["d"]) == [0, 1.5] * 4
+    for column, message in ([0, "<0.1"], "line 3 has '<0.1'"), (["3", "8"], "stored as text"):
+        write_table(TABLE.assign(d=column * 4), Path("a.xlsx"))
+        with pytest.raises(ValueError, match=message):
+            read("a.xlsx")
+
+
+def test_parquet_keeps_decimals_long_integers_and_text():
+    tubes = pd.array([2**60 + 1, None] * 4, dtype="Int64")
+    counts = pd.array([3, None] * 4, dtype="Int64")
+    columns = {"price": [Decimal("1.25"), None] * 4, "n": counts, "visit": ["1", "2"] * 4}
+    TABLE.assign(**columns, tube=tubes).to_parquet("a.parquet")
+    study = read("a.parquet", "--labels", "tube")
+    np.testing.assert_array_equal(study.views["a"].iloc[:2, 3:], [[1.25, 3], [np.nan, np.nan]])
+    assert list(study.files[0].labels.iloc[0]) == ["1", str(2**60 + 1)]
+
+
+@pytest.mark.parametrize("options", [[], ["--labels", "IGHV"]])
+@pytest.mark.parametrize("form", [{}, {"sep": ";", "decimal": ","}])
+def test_equal_values_agree_however_the_files_spell_them(options, form):
+    known = pd.DataFrame({"IGHV": [0.0, 1.0] * 4}, IDS)
+    known.to_csv("samples.csv", **form)
+    turned = TABLE.assign(IGHV=["0", "1"] * 3 + ["NA"] * 2).T
+    study = read("--transposed", "--samples", "samples.csv", *options, a=turned)
+    assert list(find_column("IGHV", study.files, study.rows)) == ["0", "1"] * 4
+
+    known.replace(1.0, 2.0).to_csv("samples.csv", **form)
+    study = read("--transposed", "--samples", "samples.csv", *options, a=turned)
+    with pytest.raises(ValueError, match="disagree on 'IGHV' in row 'SEPT2', 'NA', 's5'"):
+        find_column("IGHV", study.files, study.rows)
+
+
+def test_constant_columns_are_features():
+    view = read(a=TABLE.assign(zero=0, level=2.5)).views["a"]
+    assert list(view) == [*TABLE, "zero", "level"]

@@ -96,7 +96,8 @@ def _add_model(command: argparse.ArgumentParser, *, several: bool) -> None:
 
     group.add_argument("--model", choices=MODELS, help="default: pcca, or fa for one file")
     add("n_components", "default: 2", type=int, metavar="K", **searched)
-    add("noise", f"default: {'all' if several else 'full'}", choices=NOISE_STRUCTURES, **searched)
+    noise = "all" if several else "full, or diagonal where that does not suit the views"
+    add("noise", f"default: {noise}", choices=NOISE_STRUCTURES, **searched)
     add("loading_prior", "ard finds shared and private factors", choices=LOADING_PRIORS, **searched)
     add("likelihood", "student_t resists outlying rows", choices=LIKELIHOODS, **searched)
     add("ar_order", "of a time series: a number or auto", type=order, metavar="P", **searched)

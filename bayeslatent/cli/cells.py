@@ -1,126 +1,97 @@
-"""A file as rows of text, whatever its format."""
+"""Cells are text or, in workbooks and Parquet, numbers. Here text is read as numbers."""
 
-import csv
-import io
-from argparse import Namespace
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Sequence
+from decimal import Decimal
 
-import charset_normalizer
-import clevercsv
+import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
 
-from bayeslatent.data.tables import listing
+type Cell = str | int | float
 
-MOST_TEXT_BYTES = 200_000_000
-MOST_WORKBOOK_BYTES = 50_000_000
-MOST_PARQUET_CELLS = 20_000_000
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", ".")
+NUMBER = re.compile("[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?[Ii]nf")
+_THOUSANDS = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
-@dataclass(frozen=True)
-class Cells:
-    """The rows that are not empty, by line number, and what the format says about them."""
-
-    rows: dict[int, list[str]]
-    decimal: str | None = None  # the mark that the format or the delimiter suggests
-    header: int | None = None
-    ids: tuple[str, ...] = ()
-    labels: tuple[str, ...] = ()
+def as_cell(value: object) -> Cell:
+    """A stored number as it is. Dates, truth values and the rest can only be labels."""
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else float(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    return str(value).strip()
 
 
-def read_cells(path: Path, options: Namespace) -> Cells:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _parquet(path)
-    if path.suffix.lower() in _WORKBOOKS:
-        return _workbook(path, options.sheet)
-    return _text(path, options.encoding, options.delimiter)
+def as_text(cell: object) -> str:
+    """A name, an ID or a label, without the apostrophe that keeps a formula from running."""
+    if isinstance(cell, str):
+        return re.sub(r"^'(?=[=+\-@])", "", cell.strip())
+    return "" if pd.isna(cell) else str(cell).removesuffix(".0")
 
 
-def _text(path: Path, encoding: str | None, delimiter: str | None) -> Cells:
-    _check_size(path.stat().st_size, MOST_TEXT_BYTES, "bytes")
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise ValueError(
-            f"It is not text in {listing(encodings)}. Save it as CSV in UTF-8, or name its "
-            "encoding with --encoding."
-        )
-    if delimiter is None:
-        marks = [",", ";", "\t", "|", *[" "] * (path.suffix.lower() != ".csv")]
-        sample = "".join(text[:200_000].splitlines(keepends=True)[:50])
-        dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks)
-        delimiter = (dialect and dialect.delimiter) or "tab"
-    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
-    if len(delimiter) != 1:
-        raise ValueError(f"--delimiter must be one character or tab, not {delimiter!r}.")
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = {line: [*map(str.strip, row)] for line, row in enumerate(reader, 1)}
-    except csv.Error as error:
-        raise ValueError(f"Line {reader.line_num}: {error}. Look for an open quote.") from error
-    if reader.line_num > len(rows):
-        for line, row in rows.items():
-            if any("\n" in cell and cell.count(delimiter) >= max(len(row) - 1, 1) for cell in row):
-                raise ValueError(f"A cell in line {line} holds whole rows. Look for an open quote.")
-    return Cells(_filled(rows), decimal="," if delimiter == ";" else None)
+def column_text(column: pd.Series) -> pd.Series:
+    return column.astype(object).map(as_text)  # as objects, long integers keep their digits
 
 
-def _workbook(path: Path, sheet: str | None) -> Cells:
-    _check_size(path.stat().st_size, MOST_WORKBOOK_BYTES, "bytes")
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False)
-                for name in book.sheet_names
-            }
-    except CalamineError as error:
-        raise ValueError(f"It is not a readable workbook: {error}. Save it again.") from error
-    if sheet not in sheets:
-        tables = [name for name, own in sheets.items() if min(own.height, own.width) > 1]
-        if len(sheets) > 1 and (sheet or len(tables) != 1):
-            raise ValueError(f"It has the sheets {listing(sheets)}. Choose one with --sheet.")
-        sheet = (tables or [*sheets])[0]
-    rows = sheets[sheet].to_python(skip_empty_area=False)
-    return Cells(_filled({line: [*map(_spelled, row)] for line, row in enumerate(rows, 1)}))
+def as_number(text: str) -> float:
+    """What `NUMBER` matches, with either decimal mark."""
+    return float(text.replace(",", ".").replace("\u2212", "-"))
 
 
-def _parquet(path: Path) -> Cells:
-    with path.open("rb") as stream, pq.ParquetFile(stream) as file:
-        _check_size(file.metadata.num_rows * file.metadata.num_columns, MOST_PARQUET_CELLS, "cells")
-        frame = file.read().to_pandas()
-    ids = tuple(str(name) for name in frame.index.names if name is not None)
-    counted = isinstance(frame.index, pd.RangeIndex) and frame.index.equals(
-        pd.RangeIndex(len(frame))
-    )
-    if {*ids} - {*frame} or not (ids or counted):
-        frame = frame.reset_index(names=[n or "" for n in frame.index.names], allow_duplicates=True)
-    times = frame.select_dtypes("datetime")
-    frame[times.columns] = times.astype(str).where(times.notna())  # dates without 00:00:00
-    rows = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy()]
-    return Cells(
-        {line: [*map(_spelled, row)] for line, row in enumerate(rows, 1)},
-        header=1,
-        ids=ids if len(ids) == 1 else (),
-        labels=tuple(str(name) for name, kind in frame.dtypes.items() if kind == "category"),
-    )
+def plain_value(cell: Cell) -> str:
+    """The same for one value however a file spells it, to the 15 digits that R and Excel keep.
+
+    >>> {*map(plain_value, [1, 1.0, "1.0", "1,00"])}, {*map(plain_value, ["TRUE", "True"])}
+    ({'1'}, {'true'})
+    """
+    text = as_text(cell)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    if text.isdigit() or not NUMBER.fullmatch(text):  # such as 007, or too long for a float
+        return text
+    return f"{as_number(text):.15g}"
 
 
-def _spelled(value: Any) -> str:
-    """A typed cell as a CSV file would hold it. Floats lose no digit."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
+def split_cells(cells: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The stored numbers, and the text of the columns that may hold some."""
+    numeric = np.array([dtype.kind in "fiu" for dtype in cells.dtypes])
+    mixed = cells.loc[:, ~numeric]
+    is_text = np.vectorize(isinstance, otypes=[bool])(mixed, str)
+    numbers = np.empty(cells.shape)
+    numbers[:, numeric] = cells.loc[:, numeric].to_numpy(float, na_value=np.nan)
+    numbers[:, ~numeric] = np.where(is_text, np.nan, mixed)
+    return _like(cells, numbers), mixed.where(is_text, "")
 
 
-def _filled(rows: dict[int, list[str]]) -> dict[int, list[str]]:
-    return {line: row for line, row in rows.items() if any(row)}
+def marked_missing(text: pd.DataFrame, marks: Sequence[str]) -> pd.DataFrame:
+    found = _flat(text).str.lower().isin([*MISSING, *map(str.lower, marks)])
+    return _like(text, found.to_numpy(bool))
 
 
-def _check_size(size: int, most: int, unit: str) -> None:
-    if size > most:
-        raise ValueError(
-            f"It has {size:,} {unit}, and the command reads up to {most:,}. Keep fewer features, "
-            "or use the library from Python."
-        )
+def parse_numbers(text: pd.DataFrame, decimal: str | None, expected: str) -> pd.DataFrame:
+    """NaN where the text is not a number. The decimal mark is by default the commoner one."""
+    cells = _flat(text)
+    cells = cells[cells.str.fullmatch(f"(?:{NUMBER.pattern})")]
+    marked = {mark: cells[cells.str.contains(mark, regex=False)] for mark in ".,"}
+    if decimal is None:
+        decimal = max(marked, key=lambda mark: len(marked[mark]))
+        found = marked[decimal]
+        if len(found) and decimal != expected and found.str.fullmatch(_THOUSANDS).all():
+            raise ValueError(
+                f"{found.iloc[0]!r} in line {text.index[found.index[0] // text.shape[1]]} may have "
+                f"decimals or thousands. Pass --decimal {decimal!r} if they are decimals, or save "
+                "the file without a mark for thousands."
+            )
+    cells = cells.drop(marked["," if decimal == "." else "."].index)
+    values = np.full(text.size, np.nan)
+    values[cells.index] = cells.str.replace(",", ".").str.replace("\u2212", "-").to_numpy(object)
+    return _like(text, values)
+
+
+def _flat(table: pd.DataFrame) -> pd.Series:
+    return pd.Series(table.to_numpy().ravel(), dtype="string[pyarrow]")
+
+
+def _like(table: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(values.reshape(table.shape), table.index, table.columns)

@@ -26,6 +26,7 @@ from bayeslatent.cli.tables import TABLES, scores_table
 from bayeslatent.data.tables import listing
 from bayeslatent.data.views import read_views
 from bayeslatent.estimators.checks import check_time_order
+from bayeslatent.settings import UnsuitableModelError
 
 FIT, REPORT = "fit.nc", "report.html"
 
@@ -44,7 +45,7 @@ def fit(options: Namespace) -> None:
             found = bl.select(estimator, study.views, grid=grid, **study.design)
             best, ranking = found.best, words.Ranking.of(found)
         else:
-            best, ranking = estimator.fit(study.views, **study.design), None
+            best, ranking = _fit_one(estimator, study, options), None
     with drafts(paths, options) as draft:
         best.save(draft[FIT])
         write_table(scores_table(best, study), draft["scores"])
@@ -56,6 +57,18 @@ def fit(options: Namespace) -> None:
 
 
 compare = fit
+
+
+def _fit_one(estimator: Any, study: Study, options: Namespace) -> Any:
+    """Without --noise, take diagonal noise where the library advises it in place of full."""
+    try:
+        return estimator.fit(study.views, **study.design)
+    except UnsuitableModelError as refusal:
+        if options.noise or "Use noise='diagonal'" not in str(refusal):
+            raise
+        cause = str(refusal).partition(". ")[0]
+    warnings.warn(f"{cause}. So the fit has diagonal noise.", stacklevel=2)
+    return estimator.set_params(noise="diagonal").fit(study.views, **study.design)
 
 
 def transform(options: Namespace) -> None:

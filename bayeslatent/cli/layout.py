@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pandas as pd
 
-from bayeslatent.cli.cells import Cells
-from bayeslatent.cli.numbers import NUMBER
+from bayeslatent.cli.cells import NUMBER, Cell, as_text
 from bayeslatent.data.tables import listing
 
 ROW_NAMES = "row_names"  # what a first column without a name is called
@@ -17,60 +17,72 @@ ID_NAME = re.compile(
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1")  # as R, pandas and readr write it back
 
 
-def find_table(cells: Cells, header: int | None) -> tuple[pd.DataFrame, list[int]]:
-    """The table as text, indexed by line number, and the lines above its header."""
-    if len(cells.rows) < 2:
+def find_table(
+    lines: Sequence[Sequence[Cell]], header: int | None
+) -> tuple[pd.DataFrame, list[int]]:
+    """The table, indexed by line number, and the lines above its header."""
+    rows = {line: row for line, row in enumerate(lines, 1) if _extent(row)}
+    if len(rows) < 2:
         raise ValueError("It holds no table: that needs a header and at least one row.")
-    lengths = Counter(map(len, reversed(cells.rows.values())))
+    lengths = Counter(map(len, reversed(rows.values())))
     length = lengths.most_common(1)[0][0]
-    width = max(_extent(row) for row in cells.rows.values() if len(row) == length)
-    stated = cells.header or header
-    start = _header_line(cells.rows, width) if stated is None else stated
-    if start and start not in cells.rows:
+    width = max(_extent(row) for row in rows.values() if len(row) == length)
+    start = _header_line(rows, width) if header is None else header
+    if start and start not in rows:
         raise ValueError(f"Line {start} is empty, so it is not the header. Correct --header.")
-    names = cells.rows[start] if start else [f"V{j + 1}" for j in range(width)]
+    names = [*map(as_text, rows[start])] if start else [f"V{j + 1}" for j in range(width)]
     if start and len(names) == width == length - 1:
         raise ValueError(
             "The rows have one cell more than the header, and it is empty. They may end in a "
             "delimiter, or start with R's row names. Remove the empty column, or name each one."
         )
-    names = [""] * (len(names) == width - 1) + names
-    body = {line: row for line, row in cells.rows.items() if line > start}
+    if len(names) == width - 1:  # as R writes it above row names
+        names = ["", *names]
+    body = {line: row for line, row in rows.items() if line > start}
     if not body:
         raise ValueError(f"It has no rows under the header in line {start}.")
     for line, row in ({start: names} | body).items():
         if len(row) < width or _extent(row) > width:
             raise ValueError(
-                f"Line {line}, which starts with {row[0][:40]!r}, has {len(row)} cell(s), and most "
+                f"Line {line}, which starts with {row[0]!r:.40}, has {len(row)} cell(s), and most "
                 f"lines have {length}. Mend or remove it, or set --delimiter or --header."
             )
-    rows = [row[:width] for row in body.values()]
-    table = pd.DataFrame(rows, list(body), names[:width], dtype=object)
+    cells = [row[:width] for row in body.values()]
+    table = pd.DataFrame(cells, list(body), names[:width], dtype=object)
     table = table.loc[:, (table.columns != "") | (table.to_numpy() != "").any(axis=0)]
-    if stated is None:
+    if header is None:
         _check_is_header(list(table.columns), start)
-    return table.set_axis(_names(table), axis=1), [line for line in cells.rows if line < start]
+    table.columns = column_names(list(table.columns))
+    return table, [line for line in rows if line < start]
 
 
-def as_typed(text: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    return re.sub(r"^'(?=[=+\-@])", "", text)
+def column_names(header: list[str]) -> list[str]:
+    """A distinct name for each column."""
+    first, *others = header
+    names = [ROW_NAMES if _UNNAMED.fullmatch(first) else first, *others]
+    if "" in names:
+        raise ValueError(f"The column after {names[names.index('') - 1]!r} has no name. Name it.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
+    return names
 
 
-def _extent(row: list[str]) -> int:
-    return next((j for j in range(len(row), 0, -1) if row[j - 1]), 0)
+def _extent(row: Sequence[Cell]) -> int:
+    return next((j for j in range(len(row), 0, -1) if row[j - 1] != ""), 0)
 
 
-def _header_line(rows: dict[int, list[str]], width: int) -> int:
+def _header_line(rows: dict[int, Sequence[Cell]], width: int) -> int:
     """The first line that spans the table. R's header is one cell short, and so may a title be."""
     lines = list(rows)
     for position, line in enumerate(lines[:-1]):
-        if _extent(rows[line]) >= width and sum(map(bool, rows[line])) >= min(2, width - 1):
+        row = rows[line]
+        if _extent(row) >= width and len(row) - row.count("") >= min(2, width - 1):
             return line
-        if _extent(rows[line]) == width - 1:
-            following, *rest = (rows[own] for own in lines[position + 1 :])
-            recurs = any(a == b != "" for row in rest for a, b in zip(following, row, strict=False))
-            if recurs or any(map(NUMBER.fullmatch, following)):
+        if _extent(row) == width - 1:
+            following, *rest = (rows[later] for later in lines[position + 1 :])
+            pairs = (pair for later in rest for pair in zip(following, later, strict=False))
+            recurs = any(a == b != "" for a, b in pairs)
+            if recurs or any(NUMBER.fullmatch(as_text(cell)) for cell in following):
                 return line
     return lines[0]
 
@@ -86,13 +98,3 @@ def _check_is_header(names: list[str], line: int) -> None:
             f"Line {line} should name the columns, but it holds numbers ({listing(numbers, 3)}). "
             f"Pass --header {line} if they are names, or --header 0 if there is no header."
         )
-
-
-def _names(table: pd.DataFrame) -> list[str]:
-    first, *others = map(as_typed, table.columns)
-    names = [ROW_NAMES if _UNNAMED.fullmatch(first) else first, *others]
-    if "" in names:
-        raise ValueError(f"The column after {names[names.index('') - 1]!r} has no name. Name it.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"Several columns are named {listing(repeated)}. Rename them.")
-    return names

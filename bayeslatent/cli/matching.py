@@ -4,6 +4,7 @@ import re
 import warnings
 from argparse import Namespace
 
+from bayeslatent.cli.cells import plain_value
 from bayeslatent.cli.columns import Columns
 from bayeslatent.cli.layout import ROW_NAMES
 from bayeslatent.data.tables import listing
@@ -43,7 +44,8 @@ def _is_counted(file: Columns) -> bool:
 def _check_labels_agree(file: Columns, other: Columns, both: str) -> None:
     """The same labels in other rows show that the files are in different orders."""
     for name in file.labels.columns.intersection(other.labels.columns).difference([ROW_NAMES]):
-        own, others = file.labels[name].dropna().align(other.labels[name].dropna(), join="inner")
+        own, others = (each.labels[name].dropna().map(plain_value) for each in (file, other))
+        own, others = own.align(others, join="inner")
         moved = own.isin(others).any() if own.is_unique else sorted(own) == sorted(others)
         if moved and len(rows := own.index[own != others]):
             raise ValueError(

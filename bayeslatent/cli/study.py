@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayeslatent.cli.cells import as_text, column_text, plain_value
 from bayeslatent.cli.columns import Columns, named_like_codes, read_columns
 from bayeslatent.cli.matching import check_rows_match
 from bayeslatent.cli.totals import find_total
@@ -106,14 +107,28 @@ def find_column(name: str, files: Sequence[Columns], rows: pd.Index) -> pd.Serie
     parts = [table[name] for f in files for table in (f.numbers, f.labels) if name in table]
     if not parts:
         raise ValueError(f"No file has a column {name!r}. Add a table with it as --samples FILE.")
-    values = pd.concat(parts).dropna()
+    values = pd.concat(_spelled_alike([part.dropna() for part in parts]))
     first = values[~values.index.duplicated()]
-    if len(differing := values.index[values != first.reindex(values.index)]):
+    agree = values.map(plain_value) == first.map(plain_value).reindex(values.index)
+    if len(differing := values.index[~agree]):
         raise ValueError(
             f"The files disagree on {name!r} in row {listing(differing)}. Correct it, or keep the "
             "column in one file."
         )
     return first.reindex(rows)
+
+
+def _spelled_alike(parts: list[pd.Series]) -> list[pd.Series]:
+    """If any file has the column as labels, all do, and 1, 1.0 and 1,0 become one of them."""
+    if all(part.dtype.kind == "f" for part in parts):
+        return parts
+    alike, known = [], set[str]()
+    for part in map(column_text, parts):
+        spellings = {plain_value(label): label for label in sorted(known)}
+        respelled = {label: spellings.get(plain_value(label), label) for label in {*part} - known}
+        alike.append(part.map(respelled).fillna(part))
+        known.update(alike[-1])
+    return alike
 
 
 def _transpose(file: Columns, options: Namespace) -> Columns:
@@ -128,7 +143,7 @@ def _transpose(file: Columns, options: Namespace) -> Columns:
     if options.by_position:
         numbers.index = pd.RangeIndex(1, len(numbers) + 1, name="row")
     declared = numbers.columns.intersection([*options.labels, options.groups])
-    labels = numbers[declared].map("{:.15g}".format, na_action="ignore")
+    labels = numbers[declared].map(as_text, na_action="ignore")
     numbers = numbers.drop(columns=declared)
     if len(codes := numbers.columns[named_like_codes(numbers)].difference(options.numbers)):
         raise ValueError(
