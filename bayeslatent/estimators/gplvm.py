@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.blocks import reduce_rows
+from bayeslatent.data.copies import is_original, originals
 from bayeslatent.data.tables import listing
 from bayeslatent.data.views import Schema, Views, is_mapping
 from bayeslatent.estimators.base import ProbabilisticEstimator
@@ -19,17 +20,12 @@ from bayeslatent.estimators.gplvm_starts import Start, automatic_starts
 from bayeslatent.estimators.initial import initial_scores
 from bayeslatent.inference.methods import Result
 from bayeslatent.kernels.base import is_lengthscale
-from bayeslatent.models.gplvm.columns import Units, group_columns
-from bayeslatent.models.gplvm.model import NOISE_FLOOR, PRIOR_TEXT, view_kernels
+from bayeslatent.models.gplvm.columns import LEAST_NOISE, Units, group_columns
+from bayeslatent.models.gplvm.model import PRIOR_TEXT, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, unpack
 from bayeslatent.posterior import gplvm_mapping
 from bayeslatent.posterior.gplvm_axes import relevance
-from bayeslatent.posterior.gplvm_predictive import (
-    GPPredictive,
-    TrainingPredictive,
-    all_rows,
-    informed_rows,
-)
+from bayeslatent.posterior.gplvm_predictive import FittedRows, GPPredictive, TrainingPredictive
 from bayeslatent.posterior.labelled import flat_draws
 from bayeslatent.posterior.serial import SERIAL_ROWS
 from bayeslatent.settings import (
@@ -53,7 +49,8 @@ class GPLVM(ProbabilisticEstimator):
 
     Each feature is x_j = f_j(z) + mu_j + e, with scores z ~ N(0, I) and f_j a Gaussian process.
     Each view has its own kernel and one noise variance. Give views as a mapping, or as two tables
-    X and y; a y with one axis is taken for a pipeline's target and ignored.
+    X and y; a y with one axis is taken for a pipeline's target and ignored. Copies of a row
+    count once.
 
     Parameters
     ----------
@@ -118,6 +115,8 @@ class GPLVM(ProbabilisticEstimator):
 
     embedding_: np.ndarray
     embedding_std_: np.ndarray
+    _original: np.ndarray | None = None  # of each row, if any is a copy
+    _noise_floor: np.ndarray | float = LEAST_NOISE
     _loose_bound = True
     _left_out_of_summary = ("scores",)
 
@@ -159,28 +158,43 @@ class GPLVM(ProbabilisticEstimator):
 
     def _infer(self, views: Views, generator: np.random.Generator) -> Result:
         settings, k, sizes = self._settings(), int(self.n_components), views.schema.sizes
-        check_size(views.values.shape, k, self.n_inducing, settings)
+        original = originals(views.values)
+        self._original = None if is_original(original).all() else original
+        rows = self._fitted_rows(views.values)
+        fitted_rows = rows.mask
+        check_size((int(fitted_rows.sum()), sum(sizes)), k, self.n_inducing, settings)
         groups = np.arange(sum(sizes)) if self.standardize else np.repeat(range(len(sizes)), sizes)
         check_columns(views, reduce_rows(views.values, list_gaps=False), groups)
-        if isinstance(settings, MAP) and k >= min(informed_rows(views.values).sum(), sum(sizes)):
+        if isinstance(settings, MAP) and k >= min(fitted_rows.sum(), sum(sizes)):
             raise UnsuitableModelError(
                 f"n_components={k} is too many for MAP on n_samples={len(views.values)} and "
                 f"n_features={sum(sizes)}: the scores could reproduce the data without noise. "
                 "Ask for fewer than either, or use method='svi'."
             )
-        informed = informed_rows(views.values)
-        objective = self._objective(views.values[informed], views.schema)
+        objective = self._objective(views.values[fitted_rows], views.schema)
         for kernel in objective.kernels:
             check_kernel(kernel, k)
         cells = (views.values - objective.data.centre) / objective.data.scale
-        plan = Plan(objective, cells[informed], k, self.n_inducing, generator, self.progress)
-        fitted = plan.run(self._starts(views, cells, informed), settings)
+        plan = Plan(objective, cells[fitted_rows], k, self.n_inducing, generator, self.progress)
+        fitted = plan.run(self._starts(views, cells, fitted_rows), settings)
         draws = self._keep(fitted, objective, views.schema)
-        self.embedding_ = all_rows(self.embedding_, informed, np.zeros)
-        self.embedding_std_ = all_rows(self.embedding_std_, informed, np.ones)
+        self.embedding_ = rows.expand(self.embedding_, np.zeros)
+        self.embedding_std_ = rows.expand(self.embedding_std_, np.ones)
         if "scores" in draws:
-            draws["scores"] = all_rows(draws["scores"], informed, generator.standard_normal)
+            draws["scores"] = rows.expand(draws["scores"], generator.standard_normal)
         return Result(draws, fitted.stats, fitted.report)
+
+    def _fitted_rows(self, values: np.ndarray) -> FittedRows:
+        original = np.arange(len(values)) if self._original is None else self._original
+        return FittedRows(~np.isnan(values).all(axis=1), original)
+
+    @property
+    def _n_copied_rows(self) -> int:
+        return 0 if self._original is None else int((~is_original(self._original)).sum())
+
+    @property
+    def _copies(self) -> Any:
+        return self._n_copied_rows or None
 
     def _settings(self) -> Method:
         if self.n_components == 0:
@@ -211,13 +225,13 @@ class GPLVM(ProbabilisticEstimator):
         data = group_columns(values, schema.sizes, self.standardize)
         return Objective(data, kernels, flat=self.prior is not None)
 
-    def _starts(self, views: Views, cells: np.ndarray, informed: np.ndarray) -> Iterator[Start]:
+    def _starts(self, views: Views, cells: np.ndarray, rows: np.ndarray) -> Iterator[Start]:
         k = int(self.n_components)
         scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
         scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
         if scores is None:
-            return automatic_starts(cells[informed], views.schema.slices, k)
-        return iter([Start(scores[informed])])
+            return automatic_starts(cells[rows], views.schema.slices, k)
+        return iter([Start(scores[rows])])
 
     def _keep(self, fitted: Fitted, objective: Objective, schema: Schema) -> dict[str, np.ndarray]:
         """Set the attributes, and return the draws in the user's units."""
@@ -238,12 +252,13 @@ class GPLVM(ProbabilisticEstimator):
                         value,
                         (axis,) * (value.ndim - 2),
                     )
-        noise = np.repeat(np.stack([v["noise"] for v in views], axis=-1), schema.sizes, axis=-1)
+        noise = np.stack([view["noise"] for view in views], axis=-1) + data.noise_floor
         draws["intercept"] = data.centre + data.scale * fitted.intercept
-        draws["noise_variance"] = data.scale**2 * (noise + NOISE_FLOOR)
+        draws["noise_variance"] = data.scale**2 * np.repeat(noise, schema.sizes, axis=-1)
         dimensions |= dict.fromkeys(("intercept", "noise_variance"), ("feature",))
 
         self._model = objective.kernels, bool(self.standardize), objective.flat
+        self._noise_floor = data.noise_floor
         # In a memory order that a saved fit keeps, since the order decides how sums are rounded.
         self._state = tuple(None if part is None else np.array(part, order="A") for part in state)
         self.bound_ = float(fitted.bound)
@@ -263,20 +278,26 @@ class GPLVM(ProbabilisticEstimator):
 
     def _mixture(self, kind: type[GPPredictive], draws: slice | np.ndarray) -> GPPredictive:
         state, positions = State(*self._state), np.arange(self._n_draws)[draws]
+        rows = self._fitted_rows(self._values)
         if self.method_ == "nuts":
             objective = self._fitted_objective()
             states = [State(state.mean[i], None, None, state.log_hyper[i]) for i in positions]
-            return kind(states, partial(gplvm_mapping.Mapping, objective), objective.data.units)
+            return kind(
+                states, partial(gplvm_mapping.Mapping, objective), objective.data.units, rows
+            )
         if self not in _SOLVED:
             objective = with_nodes(self._fitted_objective(), state, np.random.default_rng(0))
             _SOLVED[self] = gplvm_mapping.Mapping(objective, state), objective.data.units
         mapping, units = _SOLVED[self]
-        return kind([state] * len(positions), lambda _: mapping, units)
+        return kind([state] * len(positions), lambda _: mapping, units, rows)
 
     def _fitted_objective(self) -> Objective:
         (kernels, standardize, flat), values = self._model, self._values
-        data = group_columns(values[informed_rows(values)], self.schema_.sizes, standardize)
-        return Objective(data, kernels, flat=flat)
+        data = group_columns(
+            values[self._fitted_rows(values).mask], self.schema_.sizes, standardize
+        )
+        floors = np.full(len(kernels), self._noise_floor)
+        return Objective(data._replace(noise_floor=floors), kernels, flat=flat)
 
     def _predictive(self, draws: slice | np.ndarray) -> GPPredictive:
         return self._mixture(TrainingPredictive, draws)
@@ -292,9 +313,11 @@ class GPLVM(ProbabilisticEstimator):
     def _describe(self) -> str:
         inducing = State(*self._state).inducing
         size = "exact" if inducing is None else f"{inducing.shape[1]} inducing points"
+        copies = f", of which {self._n_copied_rows:,} are copies and count with their originals"
         return (
             f"GPLVM with {self.n_components_} component(s) and kernel {self.kernel!r} ({size}), "
-            f"fitted to {len(self._values):,} rows.\nPrior: {self.prior or PRIOR_TEXT}."
+            f"fitted to {len(self._values):,} rows{copies if self._n_copied_rows else ''}.\n"
+            f"Prior: {self.prior or PRIOR_TEXT}."
         )
 
     def loo(self) -> NoReturn:

@@ -48,8 +48,14 @@ def with_nodes(
 
 def may_hurry(objective: Objective, state: State) -> bool:
     """Whether hasty statistics (see `Basis`) would save time and keep enough digits."""
-    views = zip(objective.kernels, unpack(objective.kernels, state.log_hyper), strict=True)
-    ratios = [v["variance"] / v["noise"] for kernel, v in views if isinstance(kernel, RBF)]
+    views = unpack(objective.kernels, state.log_hyper)
+    ratios = [
+        view["variance"] / (view["noise"] + floor)
+        for kernel, view, floor in zip(
+            objective.kernels, views, objective.data.noise_floor, strict=True
+        )
+        if isinstance(kernel, RBF)
+    ]
     if state.log_variance is None or not ratios:
         return False
     return bool(len(state.mean) * max(ratios) <= _HASTY_LIMIT)
@@ -134,7 +140,8 @@ class Search:
         views = unpack(kernels, state.log_hyper)
         squares = np.maximum([relevance(view) for view in views], 0.1) ** 2
         if state.log_variance is None:
-            noise = min(view["noise"] for view in views) * len(state.mean) / self._n_cells
+            noises = [view["noise"] for view in views] + self.objective.data.noise_floor
+            noise = noises.min() * len(state.mean) / self._n_cells
             mean = np.broadcast_to(noise / squares.max(axis=0), state.mean.shape)
             log_variance = None
         else:

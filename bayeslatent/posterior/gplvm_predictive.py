@@ -1,10 +1,12 @@
 """Scores, missing cells, densities and new rows from the draws of a GP-LVM."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import gen_batches
 
+from bayeslatent.data.copies import is_original
 from bayeslatent.models.gplvm.columns import Units
 from bayeslatent.models.gplvm.objective import State
 from bayeslatent.posterior.gplvm_mapping import Mapping
@@ -15,20 +17,27 @@ from bayeslatent.posterior.predictive import Moments
 _CELLS_A_CHUNK = 2**20
 
 
-def informed_rows(values: np.ndarray) -> np.ndarray:
-    """The rows that take part in a fit. An empty one would only distort the scores' density."""
-    return ~np.isnan(values).all(axis=1)
+class FittedRows(NamedTuple):
+    """Which training rows take part in a fit.
 
+    An empty row would only distort the scores' density. A copy would pass for a second measurement
+    without any noise, so it takes its original's scores instead.
+    """
 
-def all_rows(
-    scores: np.ndarray, informed: np.ndarray, prior: Callable[..., np.ndarray]
-) -> np.ndarray:
-    """(..., row, component) values of the informed rows, with `prior(shape)` for the others."""
-    if informed.all():
-        return np.ascontiguousarray(scores)
-    padded = prior((*scores.shape[:-2], len(informed), scores.shape[-1]))
-    padded[..., informed, :] = scores
-    return padded
+    informed: np.ndarray  # (row,), whether it has an observed cell
+    original: np.ndarray  # (row,), the position of the row that it is a copy of, or its own
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.informed & is_original(self.original)
+
+    def expand(self, scores: np.ndarray, prior: Callable[..., np.ndarray]) -> np.ndarray:
+        """From (..., fitted row, component) values to all rows. Empty ones get `prior(shape)`."""
+        if self.mask.all():
+            return np.ascontiguousarray(scores)
+        padded = prior((*scores.shape[:-2], len(self.informed), scores.shape[-1]))
+        padded[..., self.mask, :] = scores
+        return padded.take(self.original, axis=-2)
 
 
 class GPPredictive:
@@ -38,8 +47,13 @@ class GPPredictive:
     """
 
     def __init__(
-        self, states: list[State], mapping: Callable[[State], Mapping], units: Units
+        self,
+        states: list[State],
+        mapping: Callable[[State], Mapping],
+        units: Units,
+        rows: FittedRows,
     ) -> None:
+        self._rows = rows
         self._states, self._mapping, (self._centre, self._scale) = states, mapping, units
 
     def __len__(self) -> int:
@@ -76,7 +90,7 @@ class GPPredictive:
         draws = np.empty((len(self), *self._states[0].mean.shape))
         for draw, state in zip(draws, self._states, strict=True):
             draw[:] = _draw(state, generator)
-        return all_rows(draws, informed_rows(values), generator.standard_normal)
+        return self._rows.expand(draws, generator.standard_normal)
 
     def log_densities(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         densities = np.empty((len(self), len(values)))
@@ -109,9 +123,8 @@ class TrainingPredictive(GPPredictive):
 
     def _log_densities(self, cells: np.ndarray) -> Iterator[np.ndarray]:
         generator, seen, values = np.random.default_rng(0), ~np.isnan(cells), np.nan_to_num(cells)
-        informed = informed_rows(cells)
         for state, mapping in zip(self._states, self._mappings(), strict=True):
-            scores = all_rows(_draw(state, generator), informed, np.zeros)
+            scores = self._rows.expand(_draw(state, generator), np.zeros)
             yield log_normal(values, seen, *mapping.moments(scores))
 
 

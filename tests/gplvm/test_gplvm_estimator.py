@@ -63,6 +63,37 @@ def test_imputed_cells_of_new_rows_are_close_and_calibrated(fit):
     assert 0.85 < (abs(mean - x) < 1.645 * sd)[hidden].mean() < 0.95
 
 
+def test_copies_of_rows_count_once(fit, tmp_path):
+    x, rows = helix()[1], np.r_[np.arange(120), np.arange(120), np.arange(0, 120, 3)]
+    copied = small().fit(pd.DataFrame(x[rows], columns=list("abcd")))
+    assert_allclose(copied.embedding_, fit.embedding_[rows], atol=0.01)
+    assert_allclose(copied.noise_variance_, fit.noise_variance_, rtol=0.001)
+    assert "160 are copies" in repr(copied.summary())
+    tree = copied.to_arviz(log_likelihood=True, scores=True)
+    scores = tree.posterior["scores"].values
+    assert_array_equal(scores[:, :, :120], scores[:, :, 120:240])
+    assert tree.log_likelihood["x"].shape == (4, 250, 280)
+    copied.save(tmp_path / "fit.nc")
+    gappy = np.where(np.eye(4), np.nan, x[:4])
+    assert_allclose(bl.load(tmp_path / "fit.nc").impute(gappy), fit.impute(gappy), atol=0.001)
+
+
+@pytest.mark.parametrize(("cuts", "strength"), [([0], 1.5), ([0], 0.8), ([-1, 1], 1.5)])
+def test_discrete_data_is_imputed_better_than_by_the_mean(cuts, strength, tmp_path):
+    rng = np.random.default_rng(0)
+    answers = np.digitize(strength * rng.normal(size=(920, 1)) + rng.normal(size=(920, 4)), cuts)
+    train, new = answers[:120], answers[120:]
+    model = small().fit(train)
+    assert (model.noise_variance_ > 0.15).all()
+    assert "copies" not in repr(model.summary())
+    model.save(tmp_path / "fit.nc")
+    hidden = np.arange(4) == np.arange(800)[:, None] % 4
+    mean, sd = bl.load(tmp_path / "fit.nc").impute(np.where(hidden, np.nan, new), return_std=True)
+    errors, plain = (mean - new)[hidden], (train.mean(axis=0) - new)[hidden]
+    assert linalg.norm(errors) < 0.98 * linalg.norm(plain)
+    assert (abs(errors) < 1.645 * sd[hidden]).mean() > 0.85
+
+
 def test_an_empty_row_keeps_the_prior(fit):
     row = np.full((1, 4), np.nan)
     assert_allclose(fit.transform(row, return_std=True), [[[0, 0]], [[1, 1]]])

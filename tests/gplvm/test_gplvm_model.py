@@ -14,8 +14,9 @@ from bayeslatent.estimators.gplvm_ascent import Ascent
 from bayeslatent.kernels import RBF, Linear, Matern52, Polynomial
 from bayeslatent.models import gplvm_model, group_columns
 from bayeslatent.models.gplvm import dense, expectations
+from bayeslatent.models.gplvm.columns import LEAST_NOISE
 from bayeslatent.models.gplvm.expectations import Basis, Inputs, psi_statistics, sigma_points
-from bayeslatent.models.gplvm.model import NOISE_FLOOR, hyperparameters, view_kernels
+from bayeslatent.models.gplvm.model import hyperparameters, view_kernels
 from bayeslatent.models.gplvm.objective import Objective, State, pack, unpack
 from bayeslatent.models.gplvm.uncollapsed import best_weights, row_sums, uncollapsed_bound
 from bayeslatent.posterior.gplvm_axes import align_draws, sort_axes
@@ -44,7 +45,7 @@ def columns(x, objective, state):
     views = unpack(objective.kernels, state.log_hyper)
     for j, view in enumerate(np.repeat([0, 1], SIZES)):
         values = dict(views[view])
-        noise = values.pop("noise") + NOISE_FLOOR
+        noise = values.pop("noise") + LEAST_NOISE
         yield j, ~np.isnan(x[:, j]), objective.kernels[view].with_hyperparameters(values), noise
 
 

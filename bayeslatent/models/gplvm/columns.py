@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslatent.data.blocks import group_rows
+from bayeslatent.data.resolution import noise_floor
 from bayeslatent.data.views import view_slices
+
+LEAST_NOISE = 1e-8  # keeps the likelihood of data without noise finite
 
 type Units = tuple[np.ndarray, np.ndarray]  # each feature's centre and scale
 
@@ -28,6 +31,7 @@ class Columns(NamedTuple):
     centre: np.ndarray  # (feature,)
     scale: np.ndarray  # (feature,)
     log_jacobian: np.ndarray  # turns a density of these cells into one of the data as given
+    noise_floor: np.ndarray  # (view,): the least noise variance of these cells
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +63,8 @@ class Columns(NamedTuple):
             mean = values[..., :-1].sum(axis=0) / np.maximum(counts[features], 1)
             values[..., :-1] -= mean * values[..., -1:]
             centre[features] += self.scale[features] * mean
-        return Columns(views, centre, self.scale, -np.asarray(counts @ np.log(self.scale)))
+        log_jacobian = -np.asarray(counts @ np.log(self.scale))
+        return self._replace(views=views, centre=centre, log_jacobian=log_jacobian)
 
 
 def group_columns(
@@ -71,6 +76,9 @@ def group_columns(
         raise ValueError(f"Views of sizes {view_sizes} cannot make data of shape {values.shape}.")
     observed, spans = ~np.isnan(values), view_slices(view_sizes)
     centre, variance = np.nanmean(values, axis=0), np.nanvar(values, axis=0)
+    # From h^2 / 12 to h^2 / (2 pi), where a Gaussian's peak times the step h is 1. With less noise,
+    # a map that gave each pattern of answers a point of its own would beat the data's true law.
+    rounding = noise_floor(values, variance) * 12 / (2 * np.pi)
     if not standardize:
         variance = np.repeat([variance[span].mean() for span in spans], view_sizes)
     scale = np.sqrt(variance)
@@ -89,4 +97,6 @@ def group_columns(
         return block(common[None]), block(rest[:, None])
 
     log_jacobian = -np.asarray(observed.sum(axis=0) @ np.log(scale))
-    return Columns(tuple(map(blocks, spans)), centre, scale, log_jacobian)
+    # A view has one noise variance, so a few coarse columns must not set it for the rest.
+    floors = np.array([np.median(rounding[span] / variance[span]) for span in spans])
+    return Columns(tuple(map(blocks, spans)), centre, scale, log_jacobian, floors + LEAST_NOISE)

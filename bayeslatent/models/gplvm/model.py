@@ -10,16 +10,16 @@ import numpyro.distributions as dist
 from bayeslatent.arrays import Array
 from bayeslatent.kernels import Kernel, make_kernel
 from bayeslatent.kernels.base import is_lengthscale
-from bayeslatent.models.gplvm.columns import Columns, group_columns
+from bayeslatent.models.gplvm.columns import LEAST_NOISE, Columns, group_columns
 from bayeslatent.models.gplvm.expectations import Inputs
 from bayeslatent.models.gplvm.likelihood import Process, log_likelihood, regress
 
 INTERCEPT_SCALE = 2.5
-NOISE_FLOOR = 1e-8  # keeps the likelihood of data without noise finite
 PRIOR_TEXT = (
     "scores ~ Normal(0, 1), 1 / lengthscale ~ Exponential(1), other kernel parameters ~ "
-    "LogNormal(0, 2), each relative to the kernel's own value, noise variance ~ Exponential(1) "
-    f"and intercept ~ Normal(0, {INTERCEPT_SCALE:g}), for data centred and scaled to variance 1"
+    "LogNormal(0, 2), each relative to the kernel's own value, noise variance ~ a floor from "
+    f"the data's resolution + Exponential(1) and intercept ~ Normal(0, {INTERCEPT_SCALE:g}), for "
+    "data centred and scaled to variance 1"
 )
 
 
@@ -36,7 +36,8 @@ def gplvm_model(
     The functions are integrated out. Without data it generates the sites "z" and "x". With data
     it also integrates out the missing cells, and its sites describe the data after centring and
     scaling each view to variance 1. View 0 has the sites "0.noise", "0.lengthscale", "0.variance"
-    and so on; "intercept" covers all views.
+    and so on; "intercept" covers all views. A view's noise variance is its site "noise" plus a
+    floor that the data's resolution sets: h^2 / (2 pi) for steps of h.
 
     Parameters
     ----------
@@ -63,10 +64,11 @@ def gplvm_model(
         n_rows = data.n_rows
     z = numpyro.sample("z", _normal(1.0, n_rows, n_components))
     intercept = numpyro.sample("intercept", _normal(INTERCEPT_SCALE, sum(view_sizes)))
+    floors = np.full(len(view_sizes), LEAST_NOISE) if data is None else data.noise_floor
     processes = []
     for view, own in enumerate(view_kernels(kernel, len(view_sizes), n_components)):
         sites = {name: numpyro.sample(f"{view}.{name}", p) for name, p in priors(own).items()}
-        processes.append(make_process(own, sites))
+        processes.append(make_process(own, sites, floors[view]))
 
     if data is None:
         each = [process.kernel(z) + process.noise * np.eye(n_rows) for process in processes]
@@ -108,9 +110,11 @@ def priors(kernel: Kernel) -> dict[str, dist.Distribution]:
     return {n: prior(n, v).to_event(v.ndim) for n, v in hyperparameters(kernel).items()}
 
 
-def make_process(kernel: Kernel, values: dict[str, Array], inducing: Array = None) -> Process:
+def make_process(
+    kernel: Kernel, values: dict[str, Array], noise_floor: Array, inducing: Array = None
+) -> Process:
     own = {name: value for name, value in values.items() if name != "noise"}
-    return Process(kernel.with_hyperparameters(own), values["noise"] + NOISE_FLOOR, inducing)
+    return Process(kernel.with_hyperparameters(own), values["noise"] + noise_floor, inducing)
 
 
 def _normal(scale: float, *shape: int) -> dist.Distribution:

@@ -50,7 +50,10 @@ class Objective(NamedTuple):
     def processes(self, state: State) -> list[Process]:
         inducing = [None] * len(self.kernels) if state.inducing is None else state.inducing
         views = enumerate(unpack(self.kernels, state.log_hyper))
-        return [make_process(self.kernels[view], values, inducing[view]) for view, values in views]
+        floors = self.data.noise_floor
+        return [
+            make_process(self.kernels[v], values, floors[v], inducing[v]) for v, values in views
+        ]
 
     def solve(self, state: State) -> list[tuple[Process, Solved]]:
         inputs, views = self.inputs(state), zip(self.processes(state), self.data.views, strict=True)
