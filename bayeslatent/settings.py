@@ -15,6 +15,10 @@ class UnsuitableModelError(ValueError):
     """The arguments are valid and so is the data, but the one cannot be fitted to the other."""
 
 
+class FullNoiseError(UnsuitableModelError):
+    """The views rule out full noise, but not diagonal noise."""
+
+
 class DataWarning(UserWarning):
     """The data was fitted as given, but looks like a mistake. The message names the cure."""
 

@@ -1,6 +1,7 @@
 """How well a model predicts cells that were hidden from it, beside simple baselines."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,13 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from bayeslatent.classical.baselines import column_means, ridge
+from bayeslatent.data.constants import find_constants
 from bayeslatent.data.copies import is_original, originals
 from bayeslatent.data.covariates import match_column, read_covariates, split_columns
 from bayeslatent.data.series import read_groups
-from bayeslatent.data.views import Schema, Views, read_views
+from bayeslatent.data.times import date_order
+from bayeslatent.data.views import Views, read_views
+from bayeslatent.estimators.cautions import muted
 from bayeslatent.estimators.gplvm import GPLVM
 from bayeslatent.settings import check_choice, check_count
 
@@ -45,7 +49,8 @@ def cross_validate(
 ) -> pd.DataFrame:
     """Refit a probabilistic estimator with part of the data hidden, and score its predictions.
 
-    Copies of a row lose the same cells, so that none is predicted from itself.
+    Copies of a row lose the same cells, so that none is predicted from itself. Constant columns
+    are not scored.
 
     Parameters
     ----------
@@ -95,12 +100,19 @@ def cross_validate(
     sums, scored = np.zeros((len(names), 3, len(values))), np.zeros(values.shape, bool)
     width = ndtri(0.5 + probability / 2)
     original, generator = originals(values), np.random.default_rng(random_state)
-    for fold in _folds(hide, views, spans, codes, original, n_folds, generator):
+    folds = _folds(hide, views, spans, codes, original, n_folds, generator)
+    column_sd = np.broadcast_to(np.nanstd(values, axis=0), values.shape)
+    varying = ~find_constants(views).mask
+    for number, fold in enumerate(folds):
         rows = fold.training
-        seen = np.where(np.any(fold.hidden, axis=0), np.nan, values)[rows]
-        fit = clone(estimator).fit(_frames(seen, views.schema), **_of_rows(known, rows))
+        seen = np.where(np.any(fold.hidden, axis=0), np.nan, values)
+        with muted() if number else nullcontext():
+            fit = clone(estimator).fit(_frames(seen, views, rows), **_of_rows(known, rows))
+        # Where the fold hid all of a column's variation, no method has any spread to offer.
+        flattened = np.fmax.reduce(seen[rows]) == np.fmin.reduce(seen[rows])
         for hidden in fold.hidden:
-            shown, scored = np.where(hidden, np.nan, values), scored | hidden
+            shown, hidden = np.where(hidden, np.nan, values), hidden & varying
+            scored |= hidden
             # Without lags the rows are independent, so those that lose nothing add nothing.
             asked = ~rows if hide == "groups" else hidden.any(axis=1) | uses_groups(estimator)
             predictions = [_predict(fit, views, shown, asked, known)]
@@ -108,7 +120,7 @@ def cross_validate(
                 targets = [span for span in spans if hidden[:, span].any()]
                 predictions += [column_means(shown, rows), ridge(shown, rows, design, targets)]
             for method, (mean, sd) in enumerate(predictions):
-                errors, sd = (values - mean)[hidden], sd[hidden]
+                errors, sd = (values - mean)[hidden], np.where(flattened, column_sd, sd)[hidden]
                 log_density = -0.5 * ((errors / sd) ** 2 + np.log(2 * np.pi * sd**2))
                 cells = errors**2, np.abs(errors) <= width * sd, log_density
                 sums[method] += [
@@ -134,9 +146,9 @@ def _known(estimator: Any, views: Views, covariates: Any, groups: Any) -> dict[s
     known = {}
     if covariates is not None and has_fit_parameter(estimator, "covariates"):
         columns = split_columns(covariates, "covariates").items()
-        known["covariates"] = pd.DataFrame(
-            {name: match_column(column, views, name).array for name, column in columns}
-        )
+        known["covariates"] = {
+            name: match_column(column, views, name).array for name, column in columns
+        }
     if groups is not None and uses_groups(estimator):
         known["groups"] = groups
     return known
@@ -144,16 +156,24 @@ def _known(estimator: Any, views: Views, covariates: Any, groups: Any) -> dict[s
 
 def _of_rows(known: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
     return {
-        name: own[rows].reset_index(drop=True) if name == "covariates" else own[rows]
+        name: {key: column[rows] for key, column in own.items()}
+        if name == "covariates"
+        else own[rows]
         for name, own in known.items()
     }
 
 
-def _frames(values: np.ndarray, schema: Schema) -> dict[str, pd.DataFrame]:
-    return {
-        name: pd.DataFrame(values[:, span], columns=columns)
+def _frames(values: np.ndarray, views: Views, rows: np.ndarray) -> dict[str, Any]:
+    """Some rows as views, matched by position. If they have dates, the first view keeps them."""
+    schema = views.schema
+    frames = {
+        name: pd.DataFrame(values[rows, span], columns=columns)
         for (name, span), columns in zip(schema.slices.items(), schema.columns, strict=True)
     }
+    if views.index is None or date_order(views.index) is None:
+        return frames
+    dated = frames[first := schema.names[0]].set_axis(views.index[rows])
+    return {name: frame.to_numpy() for name, frame in frames.items()} | {first: dated}
 
 
 def _predict(
@@ -161,9 +181,7 @@ def _predict(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's mean and sd, in the rows `asked`."""
     mean, sd = np.full((2, *shown.shape), np.nan)
-    found = fit.impute(
-        _frames(shown[asked], views.schema), return_std=True, **_of_rows(known, asked)
-    )
+    found = fit.impute(_frames(shown, views, asked), return_std=True, **_of_rows(known, asked))
     mean[asked], sd[asked] = (np.hstack(list(own.values())) for own in found)
     return mean, sd
 

@@ -130,6 +130,23 @@ def test_results_for_each_feature_follow_the_var_names(change, tmp_path):
     assert_allclose(found.transform(data), pca.transform(data))
 
 
+def test_every_model_lists_its_features_as_the_var_names_do():
+    x, y = map(pd.DataFrame, bl.datasets.make_views("diagonal").views)
+    x, y = (view.rename(str).add_prefix(name) for name, view in (("x", x), ("y", y)))
+    data = mudata.MuData({"x": anndata.AnnData(x), "y": anndata.AnnData(y)})
+    order = np.argsort(np.r_[: x.shape[1], : y.shape[1]], kind="stable")  # x0, y0, x1, y1, ...
+    mixed, age = data[:, order].copy(), {"covariates": np.arange(len(x))}
+    usual, found = (bl.PCCA(noise="diagonal", method="map").fit(own) for own in (data, mixed))
+    for name in "loadings_", "mean_", "noise_variance_", "canonical_weights_":
+        assert_allclose(getattr(found, name), getattr(usual, name)[order])
+    assert_allclose(found.get_covariance(), usual.get_covariance()[np.ix_(order, order)])
+    usual, found = (bl.KernelCCA().fit(own) for own in (data, mixed))
+    assert_allclose(found.loadings_, usual.loadings_[order])
+    usual, found = (bl.CCA().fit(own, **age) for own in (data, mixed))
+    assert_allclose(found.coefficients_, usual.coefficients_[order])
+    assert_allclose(found.transform(mixed, **age)["x"], usual.transform(data, **age)["x"])
+
+
 def test_refusals():
     data = mudata.MuData({"rna": annotated(RNA)})
     with pytest.raises(ValueError, match="View 'y' is a MuData"):

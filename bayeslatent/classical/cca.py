@@ -81,8 +81,8 @@ class CCA(Partial, Canonical):
         if ridges.dtype.kind not in "iuf" or not np.all((ridges >= 0) & np.isfinite(ridges)):
             raise ValueError(f"ridge must be a finite number, zero or more, not {self.ridge!r}.")
         mean = centre(views.values)
-        self.coefficients_, self._term_means = partial_out(views.values, design)
-        root, bases = reduce_views(views, mean, design, self.coefficients_)
+        coefficients, self._term_means = partial_out(views.values, design)
+        root, bases = reduce_views(views, mean, design, coefficients)
 
         spans = views.schema.slices
         ranks = {view: basis.shape[1] for view, basis in bases.items()}
@@ -103,6 +103,7 @@ class CCA(Partial, Canonical):
         self.canonical_weights_ = views.schema.listed(np.vstack(weights) * signs)
         self.loadings_ = views.schema.listed(np.vstack(loadings) * signs)
         self.mean_, self.ranks_ = views.schema.listed(mean), tuple(ranks.values())
+        self.coefficients_ = views.schema.listed(coefficients)
         self._testable = correlations if len(spans) == 2 and not ridges.any() else None
         self.n_components_, self.n_samples_ = k, n
         return self

@@ -138,7 +138,7 @@ class KernelCCA(Canonical):
         signs = column_signs(np.vstack(loadings))
         self.canonical_correlations_ = correlations
         self.canonical_weights_: np.ndarray = np.vstack(weights) * signs
-        self.loadings_ = np.vstack(loadings) * signs
+        self.loadings_ = views.schema.listed(np.vstack(loadings) * signs)
         self._offsets: np.ndarray = np.array(offsets) * signs
         self._landmarks: tuple[np.ndarray, ...] = tuple(axes.landmarks for axes in found)
         self.n_components_ = k

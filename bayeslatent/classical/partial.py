@@ -49,5 +49,6 @@ class Partial:
         views = self._read_new(X, y)
         design = self.covariates_.encode(covariates, views)
         if design.size:
-            views.values[:] -= (design - self._term_means) @ self.coefficients_.T
+            coefficients = views.schema.stacked(self.coefficients_)
+            views.values[:] -= (design - self._term_means) @ coefficients.T
         return views

@@ -26,7 +26,7 @@ from bayeslatent.cli.tables import TABLES, scores_table
 from bayeslatent.data.tables import listing
 from bayeslatent.data.views import read_views
 from bayeslatent.estimators.checks import check_time_order
-from bayeslatent.settings import UnsuitableModelError
+from bayeslatent.settings import FullNoiseError
 
 FIT, REPORT = "fit.nc", "report.html"
 
@@ -60,11 +60,11 @@ compare = fit
 
 
 def _fit_one(estimator: Any, study: Study, options: Namespace) -> Any:
-    """Without --noise, take diagonal noise where the library advises it in place of full."""
+    """Without --noise, take diagonal noise where the views rule out full noise."""
     try:
         return estimator.fit(study.views, **study.design)
-    except UnsuitableModelError as refusal:
-        if options.noise or "Use noise='diagonal'" not in str(refusal):
+    except FullNoiseError as refusal:
+        if options.noise:
             raise
         cause = str(refusal).partition(". ")[0]
     warnings.warn(f"{cause}. So the fit has diagonal noise.", stacklevel=2)

@@ -60,11 +60,11 @@ def find_constants(views: Views) -> Constants:
     if (spread > 16 * rounding * np.fmax.reduce(np.abs(first))).all():
         return Constants.none(sum(sizes))
 
-    lazy = isinstance(views, LazyViews)
-    with np.errstate(over="ignore", invalid="ignore"):
-        columns = (
-            views.digest.columns if lazy else Columns.of(views.values, ~np.isnan(views.values))
-        )
+    if isinstance(views, LazyViews):
+        columns = views.digest.columns
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):  # such values are refused later
+            columns = Columns.of(views.values, ~np.isnan(views.values))
     variance = columns.squares / np.maximum(columns.n_observed, 1)
     mask = (np.sqrt(variance) <= rounding * np.abs(columns.mean)) & (columns.n_observed > 0)
     typical = np.zeros(len(mask))
@@ -95,4 +95,4 @@ def varying_schema(schema: Schema, constants: Constants) -> Schema:
         return schema
     pairs = list(compress(schema.pairs, ~constants.mask))
     columns = tuple(tuple(c for view, c in pairs if view == name) for name in schema.names)
-    return replace(schema, sizes=tuple(map(len, columns)), columns=columns)
+    return replace(schema, sizes=tuple(map(len, columns)), columns=columns, order=None)

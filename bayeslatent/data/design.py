@@ -65,7 +65,8 @@ class Design:
             if len(lags) > 1:
                 columns[v] = tuple(f"{c}@{lag}" for lag in lags for c in columns[v] or range(size))
         sizes = (len(lags) * size for lags, size in zip(self.lags, self.schema.sizes, strict=True))
-        return replace(self.schema, sizes=tuple(sizes), columns=tuple(columns))
+        order = None if self.has_lags else self.schema.order
+        return replace(self.schema, sizes=tuple(sizes), columns=tuple(columns), order=order)
 
     @property
     def copies(self) -> list[np.ndarray]:

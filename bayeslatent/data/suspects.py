@@ -51,7 +51,7 @@ def _far_rows(column: np.ndarray) -> np.ndarray:
 
 
 def identifiers(values: np.ndarray) -> list[int]:
-    """The columns of distinct whole numbers that rise from row to row or nearly fill their range."""
+    """The columns of distinct whole numbers that rise row by row, or crowd their range."""
     if len(values) < _LEAST_CELLS:
         return []
     first = values[:_LEAST_CELLS]

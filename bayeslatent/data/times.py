@@ -47,7 +47,7 @@ class Timeline(NamedTuple):
         """Each row's place in time: 1 after the row before it, or 2 after it across a break."""
         longest = _LONGEST_STEP * (usual_step or 0.0)
         steps = np.zeros(len(self.series), dtype=np.intp)
-        steps[self._order[1:]] = np.cumsum(np.where(self._intervals() <= longest, 1, 2))
+        steps[self.order[1:]] = np.cumsum(np.where(self._intervals() <= longest, 1, 2))
         return steps
 
     def check_order(self) -> None:
@@ -57,7 +57,7 @@ class Timeline(NamedTuple):
                 f"The index has no time for row {listing(np.flatnonzero(self.times.isna()))}, "
                 "counted from 0. Fill it in, or drop the row."
             )
-        if (repeated := self._order[1:][self._intervals() == 0]).size:
+        if (repeated := self.order[1:][self._intervals() == 0]).size:
             raise ValueError(
                 f"Several rows have the time {listing(self.times[repeated].unique())}. If they "
                 "belong to different series, tell those apart with groups. If they are one series "
@@ -65,18 +65,24 @@ class Timeline(NamedTuple):
             )
 
     @property
-    def _order(self) -> np.ndarray:
+    def order(self) -> np.ndarray:
         return np.lexsort((self.times.asi8, self.series))
 
     def _intervals(self) -> np.ndarray:
         """The seconds from each row to the next in time, and NaN from one series to another."""
-        times, series = self.times[self._order], self.series[self._order]
+        times, series = self.times[self.order], self.series[self.order]
         seconds = np.array((times[1:] - times[:-1]) / pd.Timedelta(seconds=1))
         if isinstance(times, pd.DatetimeIndex) and not (times.dayofweek > _FRIDAY).any():
             # In a record of working days, Monday follows Friday.
             weekend = (times.dayofweek[:-1] == _FRIDAY) & (np.round(seconds / _DAY) == 3)
             seconds[weekend] -= 2 * _DAY
         return np.where(series[1:] == series[:-1], seconds, np.nan)
+
+
+def date_order(index: pd.Index | None) -> np.ndarray | None:
+    """The rows in time order, if the index dates them."""
+    timeline = None if index is None else Timeline.of(index, np.zeros(len(index), np.intp))
+    return None if timeline is None else timeline.order
 
 
 def _holds_times(labels: pd.Index) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslatent.classical.baselines import ridge_from_other_views
 from bayeslatent.data.blocks import reduce_rows
+from bayeslatent.data.copies import is_original, originals
 from bayeslatent.data.views import view_slices
 from bayeslatent.estimators.linear_fit import LinearFit
 from bayeslatent.models.ard_start import settle_relevance, without_faint_loadings
@@ -27,6 +28,7 @@ def better_by_ridge(
     """The views that ridge regression predicts better than the model, by two standard errors."""
     views, generator = view_slices(fit.structure.view_sizes), np.random.default_rng(0)
     some = generator.permutation(len(values))[:_MOST_ROWS]
+    some = some[is_original(originals(values[some]))]  # a copy would give a hidden view away
     values, covariates = values[some], covariates[some]
     present = np.array([~np.isnan(values[:, view]).all(axis=1) for view in views])
     # Each row that has several views loses one of them in one fold, taking the views in turn.

@@ -1,4 +1,4 @@
-"""Data that can be meant, and so is fitted, but is more often a mistake: what was seen, and the cure."""
+"""Data that is fitted as given, but is probably a mistake: what was seen, and the cure."""
 
 import warnings
 from collections.abc import Iterable, Iterator

@@ -9,10 +9,10 @@ import pandas as pd
 from bayeslatent.data.blocks import Observations
 from bayeslatent.data.design import Design
 from bayeslatent.data.tables import listing
-from bayeslatent.data.times import Timeline
+from bayeslatent.data.times import date_order
 from bayeslatent.data.views import Schema, Views
 from bayeslatent.posterior.serial import serial_correlation
-from bayeslatent.settings import Prior, UnsuitableModelError
+from bayeslatent.settings import FullNoiseError, Prior, UnsuitableModelError
 
 
 def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
@@ -34,7 +34,7 @@ def check_columns(views: Views, data: Observations, groups: np.ndarray) -> None:
 
 def check_time_order(views: Views) -> None:
     """Matching by label puts the rows that the first view lacks last, which is not their time."""
-    if Timeline.of(views.index, np.zeros(len(views.values), np.intp)) is not None:
+    if date_order(views.index) is not None:
         return
     (first, (own, _)), *others = views.cells.items()
     if len(own) < len(views.values) and any((np.diff(rows) < 0).any() for _, (rows, _) in others):
@@ -116,7 +116,7 @@ def check_pairs_for_full_noise(views: Views) -> None:
             continue
         if (apart := np.argwhere(observed.T @ observed.astype(np.float32) == 0)).size:
             pair = np.isin(np.arange(views.values.shape[1]), span.start + apart[0])
-            raise UnsuitableModelError(
+            raise FullNoiseError(
                 f"No row has both of {views.schema.describe(pair)}, so full noise cannot estimate "
                 "their covariance. Use noise='diagonal', or drop one of them."
             )
@@ -160,7 +160,7 @@ def check_rows_for_full_noise(views: Views, n_components: int, applies: np.ndarr
         # Two of several views may never meet, if the others connect them.
         if n_rows <= n_features + n_terms and (n_rows or len(names) == 2):
             which = " and ".join(map(repr, subset))
-            raise UnsuitableModelError(
+            raise FullNoiseError(
                 f"Full noise needs more rows than features, but view {which} "
                 f"{'has' if len(subset) == 1 else 'share'} {n_rows} rows for {n_features} "
                 f"features{f' and {n_terms} terms' * bool(n_terms)}. Use noise='diagonal', or "

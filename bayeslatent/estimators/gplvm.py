@@ -6,14 +6,18 @@ from typing import Any, NoReturn, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.blocks import reduce_rows
+from bayeslatent.data.constants import Constants, varying_schema, varying_views
 from bayeslatent.data.copies import is_original, originals
 from bayeslatent.data.tables import listing
+from bayeslatent.data.times import date_order
 from bayeslatent.data.views import Schema, Views, is_mapping
+from bayeslatent.estimators import cautions
 from bayeslatent.estimators.base import ProbabilisticEstimator
-from bayeslatent.estimators.checks import check_columns
+from bayeslatent.estimators.checks import check_columns, check_dated_rows
 from bayeslatent.estimators.gplvm_fit import with_nodes
 from bayeslatent.estimators.gplvm_plan import Fitted, Plan, check_kernel, check_size
 from bayeslatent.estimators.gplvm_starts import Start, automatic_starts
@@ -27,6 +31,7 @@ from bayeslatent.posterior import gplvm_mapping
 from bayeslatent.posterior.gplvm_axes import relevance
 from bayeslatent.posterior.gplvm_predictive import FittedRows, GPPredictive, TrainingPredictive
 from bayeslatent.posterior.labelled import flat_draws
+from bayeslatent.posterior.predictive import Predictive
 from bayeslatent.posterior.serial import SERIAL_ROWS
 from bayeslatent.settings import (
     MAP,
@@ -156,7 +161,10 @@ class GPLVM(ProbabilisticEstimator):
         self._several_views = y is not None or (is_mapping(X) and len(getattr(X, "mod", X)) > 1)
         return super().fit(X, y)
 
-    def _infer(self, views: Views, generator: np.random.Generator) -> Result:
+    def _infer(self, given: Views, constants: Constants, generator: np.random.Generator) -> Result:
+        views = varying_views(given, constants)
+        if len(views.tables) > 1 and (order := date_order(views.index)) is not None:
+            check_dated_rows(views.values[order[:SERIAL_ROWS]], self._serial_cure)
         settings, k, sizes = self._settings(), int(self.n_components), views.schema.sizes
         original = originals(views.values)
         self._original = None if is_original(original).all() else original
@@ -176,7 +184,7 @@ class GPLVM(ProbabilisticEstimator):
             check_kernel(kernel, k)
         cells = (views.values - objective.data.centre) / objective.data.scale
         plan = Plan(objective, cells[fitted_rows], k, self.n_inducing, generator, self.progress)
-        fitted = plan.run(self._starts(views, cells, fitted_rows), settings)
+        fitted = plan.run(self._starts(given, views, cells, fitted_rows), settings)
         draws = self._keep(fitted, objective, views.schema)
         self.embedding_ = rows.expand(self.embedding_, np.zeros)
         self.embedding_std_ = rows.expand(self.embedding_std_, np.ones)
@@ -225,10 +233,12 @@ class GPLVM(ProbabilisticEstimator):
         data = group_columns(values, schema.sizes, self.standardize)
         return Objective(data, kernels, flat=self.prior is not None)
 
-    def _starts(self, views: Views, cells: np.ndarray, rows: np.ndarray) -> Iterator[Start]:
+    def _starts(
+        self, given: Views, views: Views, cells: np.ndarray, rows: np.ndarray
+    ) -> Iterator[Start]:
         k = int(self.n_components)
         scaled = Views(cells, views.schema, views.index, views.tables, views.cells)
-        scores = initial_scores(self.init, scaled if isinstance(self.init, str) else views, k)
+        scores = initial_scores(self.init, scaled if isinstance(self.init, str) else given, k)
         if scores is None:
             return automatic_starts(cells[rows], views.schema.slices, k)
         return iter([Start(scores[rows])])
@@ -278,7 +288,7 @@ class GPLVM(ProbabilisticEstimator):
 
     def _mixture(self, kind: type[GPPredictive], draws: slice | np.ndarray) -> GPPredictive:
         state, positions = State(*self._state), np.arange(self._n_draws)[draws]
-        rows = self._fitted_rows(self._values)
+        rows = self._fitted_rows(self._varying_values)
         if self.method_ == "nuts":
             objective = self._fitted_objective()
             states = [State(state.mean[i], None, None, state.log_hyper[i]) for i in positions]
@@ -292,23 +302,44 @@ class GPLVM(ProbabilisticEstimator):
         return kind([state] * len(positions), lambda _: mapping, units, rows)
 
     def _fitted_objective(self) -> Objective:
-        (kernels, standardize, flat), values = self._model, self._values
-        data = group_columns(
-            values[self._fitted_rows(values).mask], self.schema_.sizes, standardize
-        )
+        (kernels, standardize, flat), values = self._model, self._varying_values
+        sizes = varying_schema(self.schema_, self._constants).sizes
+        data = group_columns(values[self._fitted_rows(values).mask], sizes, standardize)
         floors = np.full(len(kernels), self._noise_floor)
         return Objective(data._replace(noise_floor=floors), kernels, flat=flat)
 
-    def _predictive(self, draws: slice | np.ndarray) -> GPPredictive:
-        return self._mixture(TrainingPredictive, draws)
+    def _predictive(self, draws: slice | np.ndarray) -> Predictive:
+        return self._with_constants(self._mixture(TrainingPredictive, draws))
 
-    def _thinned(self) -> GPPredictive:
+    def _thinned(self) -> Predictive:
         count = _PREDICTIVE_DRAWS if self.method_ == "nuts" else 1
-        return self._mixture(GPPredictive, np.linspace(0, self._n_draws - 1, count).astype(int))
+        draws = np.linspace(0, self._n_draws - 1, count).astype(int)
+        return self._with_constants(self._mixture(GPPredictive, draws))
 
     def _residuals(self) -> np.ndarray:
-        fitted = self._predictive(slice(1)).from_scores(self.embedding_[:SERIAL_ROWS], False)
-        return self._values[:SERIAL_ROWS] - fitted.mean
+        """One view's rows may well follow its curve. Several that do so look related."""
+        order = None if self._rows is None else date_order(pd.Index(self._rows))
+        first = slice(SERIAL_ROWS) if order is None else order[:SERIAL_ROWS]
+        values = self._varying_values[first]
+        if self._several_views:
+            return values
+        mapping = self._mixture(TrainingPredictive, slice(1))
+        return values - mapping.from_scores(self.embedding_[first], False).mean
+
+    @property
+    def _serial_cure(self) -> str:
+        return (
+            "For a time series, use a linear model with ar_order='auto'. If the rows are "
+            "independent and only sorted, shuffle them and drop any dates."
+        )
+
+    def _cautions(self, varying: Views) -> Iterator[str]:
+        yield from cautions.of_far_cells(varying)
+        yield from cautions.of_identifiers(varying)
+        yield from cautions.of_copies(varying, within_views=True)
+        if not self.standardize:
+            sizes = varying.schema.sizes
+            yield from cautions.of_scales(varying, np.repeat(range(len(sizes)), sizes))
 
     def _describe(self) -> str:
         inducing = State(*self._state).inducing

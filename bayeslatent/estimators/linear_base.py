@@ -32,7 +32,7 @@ from bayeslatent.posterior.constants import widen_draws
 from bayeslatent.posterior.labelled import labelled
 from bayeslatent.posterior.linear import DIMENSIONS, split_coefficients
 from bayeslatent.posterior.serial import SERIAL_ROWS
-from bayeslatent.settings import Prior, noise_structure, planned_draws
+from bayeslatent.settings import FullNoiseError, Method, Prior, noise_structure, planned_draws
 
 
 class LinearEstimator(LinearArguments):
@@ -61,12 +61,7 @@ class LinearEstimator(LinearArguments):
         seen = replace(views, values=values, schema=design.features)
         terms = design.terms(views.values, known)
         options, structure = self._options(design), self._structure(design)
-        size = numbers_a_draw(options["noise"], structure) + terms.shape[1] * values.shape[1]
-        require_memory(
-            (3 * planned_draws(settings, size) + 100) * size,
-            f"A fit of {values.shape[1]:,} features with {options['noise']} noise",
-            "Use noise='diagonal'." if options["noise"] == "full" else "Use method='map'.",
-        )
+        _check_memory(options["noise"], structure, terms.shape[1], settings)
         checks.check_time(views, seen, design)
         applies = term_mask(terms.shape[1], seen.schema.sizes, design.own_terms)
         reduce = partial(reduce_rows, covariates=terms, applies=applies, list_gaps=False)
@@ -192,3 +187,14 @@ class LinearEstimator(LinearArguments):
 
     def _modelled(self) -> np.ndarray:
         return self._varying_design.modelled(self._varying_values, Known(*self._known))
+
+
+def _check_memory(noise: str, structure: Structure, n_terms: int, settings: Method | None) -> None:
+    n_features = sum(structure.view_sizes)
+    size = numbers_a_draw(noise, structure) + n_terms * n_features
+    n_floats = (3 * planned_draws(settings, size) + 100) * size
+    request = f"A fit of {n_features:,} features with {noise} noise"
+    if noise == "full":
+        require_memory(n_floats, request, "Use noise='diagonal'.", FullNoiseError)
+    else:
+        require_memory(n_floats, request, "Use method='map'.")

@@ -101,6 +101,7 @@ class LinearResults(ProbabilisticEstimator):
         """The (feature, feature) posterior mean of W W' + Phi."""
         noise = self.get_noise_covariance()
         side_by_side = np.hstack(list(flat_draws(self.posterior_["loadings"])))
+        side_by_side = self._design.features.listed(side_by_side)
         return side_by_side @ side_by_side.T / self._n_draws + noise
 
     @serial_blas()
@@ -167,7 +168,11 @@ class LinearResults(ProbabilisticEstimator):
         check_is_fitted(self)
         if name not in self.posterior_:
             raise AttributeError(f"There is no {name!r} in the posterior: it needs {needs}.")
-        return flat_draws(self.posterior_[name]).mean(axis=0)
+        mean = flat_draws(self.posterior_[name]).mean(axis=0)
+        for axis, dimension in enumerate(self.posterior_[name].dims[2:]):
+            if dimension in ("feature", "other_feature"):
+                mean = self._design.features.listed(mean, axis)
+        return mean
 
     def _variances(self) -> Variances:
         check_is_fitted(self)

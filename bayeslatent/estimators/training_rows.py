@@ -103,7 +103,7 @@ class TrainingRows(ViewEstimator):
 
     @property
     def serial_correlation_(self) -> float:
-        """Between consecutive rows, less any covariates and past, in the direction where it is highest."""
+        """Between consecutive rows, less their regression terms, where it is highest."""
         return self._serial()[0]
 
     @serial_blas()

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslatent.data.sources import refuse_large_dask
+from bayeslatent.data.tables import plain_cells
 from bayeslatent.estimators.linear_results import LinearResults
 from bayeslatent.settings import check_count
 
@@ -41,13 +42,13 @@ def side_by_side(views: Any) -> np.ndarray:
         views = dict(enumerate(views if isinstance(views, tuple) else (views,)))
     for name, table in views.items():
         refuse_large_dask(table, name)
-    return np.column_stack([np.asarray(table, dtype=float) for table in views.values()])
+    return np.column_stack([np.asarray(plain_cells(table), float) for table in views.values()])
 
 
 def feature_sd(fit: LinearResults) -> np.ndarray:
     """The root of the diagonal of W W' + Phi, without forming the matrix; 1 for a constant."""
     squares = np.square(fit.posterior_["loadings"].values).sum(axis=-1)
-    variance = squares.mean(axis=(0, 1)) + fit.noise_variance_
+    variance = (squares + fit.posterior_["noise_variance"].values).mean(axis=(0, 1))
     return np.sqrt(np.where(variance > 0, variance, 1))
 
 

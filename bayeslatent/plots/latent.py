@@ -115,9 +115,12 @@ def latent_map(
     """
     check_fit(fit, "latent_map", GPLVM, "GPLVM")
     chosen, rows = chosen_components(fit, components), fit._rows
-    if isinstance(labels, pd.Series) and (own := row_labels(labels.index)) is not None:
-        labels = labels.set_axis(own)
-    training = Views(fit.embedding_, fit.schema_, None if rows is None else pd.Index(rows), {}, {})
+    index = None if rows is None else pd.Index(rows)
+    if isinstance(labels, pd.Series) and index is not None:
+        # A fit does not keep the name of its index, so that of the labels speaks for both.
+        index = index.rename(labels.index.name)
+        labels = labels.set_axis(pd.Index(row_labels(labels.index), name=index.name))
+    training = Views(fit.embedding_, fit.schema_, index, {}, {})
     matched = match_labels(labels, training)
     ax = axes(ax, 6.6, 4.8 + key_height(matched))
     draw_rows(ax, fit.embedding_, fit.embedding_std_, matched, chosen)

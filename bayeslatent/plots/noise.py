@@ -71,8 +71,10 @@ def _cells(fit: LinearResults, unit: np.ndarray | float) -> tuple[np.ndarray, li
     if names[1:]:
         sizes = [(fit.posterior_["view"].values == view).sum() for view in names]
     if "noise_covariance" in fit.posterior_:
-        return fit.get_noise_covariance() / np.outer(unit, unit), sizes
-    views = np.split(fit.noise_variance_ / unit**2, np.cumsum(sizes)[:-1])
+        covariance = fit.posterior_["noise_covariance"].values.mean(axis=(0, 1))
+        return covariance / np.outer(unit, unit), sizes
+    variances = fit.posterior_["noise_variance"].values.mean(axis=(0, 1))
+    views = np.split(variances / unit**2, np.cumsum(sizes)[:-1])
     runs = [np.array_split(view, min(len(view), _MOST_CELLS)) for view in views]
     return np.diag([run.mean() for view in runs for run in view]), list(map(len, runs))
 

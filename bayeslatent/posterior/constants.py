@@ -40,7 +40,7 @@ def narrow_draws(
 
 @dataclass(frozen=True)
 class WithConstants:
-    """A `Predictive` of all columns. The constant ones say nothing of a row, and have no density."""
+    """A `Predictive` of all columns. A constant says nothing of a row, and has no density."""
 
     varying: Predictive
     constants: Constants

@@ -35,7 +35,7 @@ def serial_correlation(residuals: np.ndarray) -> tuple[float, bool]:
 
 
 def _highest(rows: np.ndarray) -> tuple[float, bool]:
-    """The direction is found in one half of the rows and measured in the other, so chance gives 0."""
+    """It is sought in one half of the rows and measured in the other, so chance gives 0."""
     halves = np.array_split(rows, 2)
     sums = np.zeros(1 + min(len(rows) // 20, _MOST_LAGS))
     for search, measure in (halves, halves[::-1]):
