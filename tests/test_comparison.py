@@ -63,6 +63,7 @@ def test_select_prefers_the_simpler_of_two_that_tie(views, monkeypatch):
     ("other", "decisive"),
     [
         ({"elbo": -5, "evidence": -5}, True),
+        ({"elbo": -4, "evidence": -4}, False),
         ({"elbo": -0.5, "evidence": -0.5}, False),
         ({"elbo": -5, "evidence": 2}, False),
         ({"elbo": -5, "evidence": -5, "log_evidence_se_": 3}, False),
@@ -72,6 +73,20 @@ def test_select_prefers_the_simpler_of_two_that_tie(views, monkeypatch):
 def test_decisive_needs_a_clear_lead_in_both_measures(fit, other, decisive):
     table = bl.compare({"far": changed(fit, -99, -99), "near": changed(fit, **other), "best": fit})
     assert table["decisive"].to_dict() == {"best": decisive, "near": decisive, "far": True}
+
+
+def test_probabilities_follow_the_evidence(fit):
+    table = bl.compare({"best": fit, "other": changed(fit, -2, -np.log(3))})
+    np.testing.assert_allclose(table["probability"], [0.75, 0.25])
+
+
+@pytest.mark.slow
+def test_a_fourth_factor_of_ability_is_not_decisive(public_table):
+    tests = public_table("holzinger_swineford").filter(regex=r"^x\d")
+    table = bl.select(bl.FactorAnalysis(method="svi"), tests, grid={"n_components": [2, 3, 4]}).table
+    table = table.set_index("n_components")
+    assert table["decisive"].to_dict() == {2: True, 3: False, 4: False}
+    assert table["probability"].max() < 0.99
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")

@@ -9,7 +9,7 @@ import numpy as np
 
 _SCREENED_ROWS = 200
 _LEAST_CELLS = 20  # in fewer, chance makes all of these patterns
-_FAR = 3.0  # times the distance of the next cell
+_FAR, _VERY_FAR = 3.0, 10.0  # times the distance of the next cell
 _EQUAL = 1e-5  # standard deviations, which allows for single precision
 _UNEVEN = 100.0  # a ratio of standard deviations
 
@@ -27,12 +27,15 @@ def far_cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, middle, high = (some[counts * quarter // 4, range(len(counts))] for quarter in (1, 2, 3))
     reach = np.fmax(np.fmax.reduce(values) - middle, middle - np.fmin.reduce(values))
     in_doubt = np.flatnonzero(~(reach <= 10 * np.minimum(high - middle, middle - low)))
-    cells = [(row, j) for j in in_doubt for row in _far_rows(values[:, j])]
+    cells = [(row, j) for j in in_doubt for row in _far_rows(values[:, j], _FAR)]
+    if len(found := sorted({j for _, j in cells})) <= values.shape[1] / 10:
+        # Among many columns of real measurements, a few have a wild value.
+        cells = [(row, j) for j in found for row in _far_rows(values[:, j], _VERY_FAR)]
     rows, columns = np.array(cells, dtype=np.intp).reshape(-1, 2).T
     return rows, columns
 
 
-def _far_rows(column: np.ndarray) -> np.ndarray:
+def _far_rows(column: np.ndarray, factor: float) -> np.ndarray:
     rows = np.flatnonzero(~np.isnan(column))
     if len(rows) < _LEAST_CELLS:
         return rows[:0]
@@ -40,7 +43,7 @@ def _far_rows(column: np.ndarray) -> np.ndarray:
     ordered = np.sort(distances)[::-1]
     # The farthest quarter, each beside the next. A lone level among zeros is no outlier.
     outer, inner = ordered[: len(rows) // 4], ordered[1 : len(rows) // 4 + 1]
-    jumps = outer[(outer > _FAR * inner) & (inner > 0) & (outer > 10 * np.median(distances))]
+    jumps = outer[(outer > factor * inner) & (inner > 0) & (outer > 10 * np.median(distances))]
     if not len(jumps):
         return rows[:0]
     far = distances >= jumps[0]

@@ -99,6 +99,8 @@ class GPLVM(ProbabilisticEstimator):
         Draws of the hyperparameters, and after NUTS of the aligned scores.
     method_ : str
     converged_ : bool
+    cautions_ : tuple of str
+        What looked like a mistake in the data, and the cure.
     report_ : bayeslatent.inference.Report
 
     References

@@ -44,7 +44,8 @@ class PCCA(LinearEstimator):
         "student_t" gives outlying rows little weight. W W' + Phi is then the scale matrix.
     ar_order : int or "auto", optional
         For a time series: regress each view on so many of its own earlier rows, so that z is what
-        the views share beyond their pasts. 0 declares that the rows are independent.
+        the views share beyond their pasts. 0 declares that the rows are independent. A date index
+        gives the order of the rows, and a gap in it is a break.
     lags : int, sequence of int, or a mapping from a view to either, optional
         For a time series: add a copy of the view for each delay, in rows, by which it may trail
         the others. A number L means -L to L. Without a mapping it is for all views but the first.
@@ -69,6 +70,9 @@ class PCCA(LinearEstimator):
         their average.
     active_components_ : (view, component) boolean array
         Where a component has over 1% of a view's variance.
+    component_kinds_ : tuple of str
+        For each component, "shared" or "private" ("active" with one view); "weak" if it is active
+        nowhere but not zero; or "pruned".
     regressed_views_ : tuple of str
         Under ARD, the views that `predict` and `impute` get from ridge regression where they are
         wholly absent, because that did better than the components on held-out rows.
@@ -76,9 +80,11 @@ class PCCA(LinearEstimator):
     delays_ : (view, component) array
         With `lags`: the rows by which each view trails the component.
     serial_correlation_ : float
-        Between consecutive rows' residuals, in the direction where it is highest.
+        Between consecutive rows, less their covariates and past, where it is highest.
+    cautions_ : tuple of str
+        What looked like a mistake in the data, and the cure.
     canonical_correlations_ : (pair,) array
-        For two views, under any noise structure.
+        For two views, under any noise structure. Under ARD, one for each shared component.
     canonical_weights_ : (feature, pair) array
         Each view's rows give a variate of variance 1.
     posterior_ : xarray.Dataset

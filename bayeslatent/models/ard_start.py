@@ -219,9 +219,23 @@ class _State:
         """Switch off the components that cost more than they explain, which would fade slowly."""
         total, log_variances = self.expected.total, self.expected.log_variances
         cost = np.diag(total)[: self.k] - self.data.n_rows - log_variances
-        useless = np.flatnonzero(self.on.any(axis=0) & (self._gains(sparse) < cost))
-        self.mean[useless] = 0
-        return bool(useless.size)
+        useless = (self._gains(sparse) < cost) | self._is_one_features_noise()
+        dropped = np.flatnonzero(self.on.any(axis=0) & useless)
+        self.mean[dropped] = 0
+        return bool(dropped.size)
+
+    def _is_one_features_noise(self) -> np.ndarray:
+        """Whether each component rests on one feature alone, whose own variance would do as well.
+
+        Such a component seems to gain, since that variance has shrunk to make room for it.
+        """
+        squares, d = self.mean[: self.k] ** 2 / self.variance[: self.k], len(self.groups)
+        leading = squares.argmax(axis=1)
+        squares[range(self.k), leading] = 0
+        together = (self.views @ squares.T > chance_level(self.views.sum(axis=1))[:, None]).any(axis=0)
+        # The largest of d squared errors exceeds this about once in a thousand times.
+        singly = squares.max(axis=1) > 2 * np.log(100 * d)
+        return (np.bincount(self.groups)[self.groups[leading]] == 1) & ~together & ~singly
 
     def _update_relevance(self) -> None:
         """MacKay's (1992) fixed point, with the half-normal prior."""

@@ -143,10 +143,11 @@ def latent_map(
 
 
 def _uncertainty(fit: GPLVM, grid: np.ndarray) -> np.ndarray:
-    noise, squares = fit.noise_variance_, np.empty(len(grid))
+    noise, squares = fit.posterior_["noise_variance"].values.mean(axis=(0, 1)), np.empty(len(grid))
+    noisy = noise > 0
     for part in gen_batches(len(grid), -(-_CELLS_A_CHUNK // len(noise))):
         sd = side_by_side(fit.inverse_transform(grid[part], return_std=True)[1])
-        squares[part] = (sd**2 / noise).mean(axis=1)
+        squares[part] = (sd[:, noisy] ** 2 / noise[noisy]).mean(axis=1)
     return np.sqrt(squares)
 
 

@@ -48,8 +48,8 @@ def test_the_chart_of_ard_counts_signs_and_orders_and_nothing_else(prior):
     start, given = prepare("diagonal", (40, 30), 6, (1, 2), 4, loading_prior=prior)
     estimate = settle_relevance(start, *given, 1)[0]
     n_on = estimate.relevance.on.any(axis=0).sum()
-    assert n_on > 3
-    assert n_on < 6 or prior == "sparse"  # whose start leaves all six on here
+    # Three shared, one of the second view's, and one in what least squares leaves of the first.
+    assert n_on == 5
     chart = chart_around(estimate, *given, (1, 2), 2.0)
     assert surplus(chart, chart) == pytest.approx(np.log(2**n_on * math.perm(6, n_on)), abs=1e-6)
 

@@ -29,7 +29,12 @@ def test_coefficients_cover_the_batch_effects(batches):
     *_, effects, fit = batches
     draws = fit.posterior_["coefficients"]
     assert list(draws["covariate"].values) == ["batch[B]", "batch[C]"]
-    assert inside(draws.values, effects).mean() > 0.75
+    covered = []
+    for seed in range(20):
+        X, y, labels, truth = with_batches(1, seed)
+        posterior = bl.PCCA(1, method="svi").fit(X, y, covariates=labels).posterior_
+        covered.append(inside(posterior["coefficients"].values, truth))
+    assert 0.86 < np.mean(covered) < 0.94
     assert np.abs(fit.coefficients_ - effects).max() < 4 * draws.std(("chain", "draw")).max()
     assert "coefficients[y:0, batch[C]]" in fit.summary().index
 
@@ -105,7 +110,8 @@ def drifting():
 @pytest.mark.slow
 def test_drift_is_never_decisive_and_the_past_removes_it():
     views, grid = bl.datasets.make_autocorrelated().views, {"n_components": [0, 1]}
-    naive = bl.select(bl.PCCA(method="svi"), *views, grid=grid)
+    with pytest.warns(bl.DataWarning, match="serial correlation"):
+        naive = bl.select(bl.PCCA(method="svi"), *views, grid=grid)
     assert naive.best.n_components == 1
     assert not naive.table["decisive"].any()
     assert naive.best.serial_correlation_ > 0.85
@@ -195,7 +201,15 @@ def test_the_smoother_matches_dense_conditioning():
     smoother = Smoother(draws, plain_design(shown, 1), np.zeros(2), np.ones(2), shown, known)
     np.testing.assert_allclose(smoother.values.ravel(), gain @ values[seen], atol=1e-10)
     expected = np.diag(joint - gain @ joint[seen])
-    np.testing.assert_allclose(smoother.cell_variance().ravel(), expected, rtol=0.3, atol=1e-10)
+    np.testing.assert_allclose(smoother.cell_variance().ravel(), expected, atol=1e-10)
+    # The scores are linear in the innovations, which the rows before and after both inform.
+    whole = np.linalg.solve(steps, np.linalg.solve(steps, shocks).T)
+    known_cells = np.append([False, False], seen)
+    cross = whole[:, known_cells]
+    unsure = whole - cross @ np.linalg.solve(cross[known_cells], cross.T)
+    to_scores = np.kron(np.eye(n + 1), np.linalg.solve(shocks[2:4, 2:4], loadings).T) @ steps
+    expected = np.diag(to_scores @ unsure @ to_scores.T)[1:]
+    np.testing.assert_allclose(smoother.score_variance()[:, 0], expected, atol=1e-10)
 
 
 @pytest.mark.parametrize(("n", "d"), [(30, 5), (100, 3000), (1000, 16)])
@@ -216,7 +230,7 @@ def test_serial_correlation_in_one_hidden_direction_is_found():
 def test_a_late_signal_is_found_with_its_delay():
     eeg = bl.datasets.make_eeg(0.2, delay=5)
     X, y = eeg.views
-    fit = bl.PCCA(1, lags=range(-2, 9), method="svi").fit(X, y)
+    fit = bl.PCCA(1, lags=range(-2, 9), ar_order=0, method="svi").fit(X, y)
     assert fit.delays_.tolist() == [[0], [5]]
     assert abs(np.corrcoef(fit.transform(X, y)[:, 0], eeg.signal)[0, 1]) > 0.95
     assert "y:channel_2@5" in fit.posterior_["feature"]
@@ -224,7 +238,7 @@ def test_a_late_signal_is_found_with_its_delay():
     assert np.std((fit.predict(X) - y).iloc[5:, :2].mean(axis=1)) < 0.3
     assert [view.shape for view in fit.sample(2)] == [(2, 4), (2, 3)]
     with pytest.raises(ValueError, match="different lags"):
-        bl.compare({"lags": fit, "none": bl.PCCA(1, method="svi").fit(X, y)})
+        bl.compare({"lags": fit, "none": bl.PCCA(1, ar_order=0, method="svi").fit(X, y)})
 
 
 def test_a_weak_but_lasting_drift_is_strong():

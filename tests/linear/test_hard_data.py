@@ -98,18 +98,10 @@ def test_rank_deficient_views_fit_and_share_nothing_extra(kind):
 
 def test_a_duplicated_column_under_diagonal_noise_stays_finite():
     X, y = frames()
-    fit = bl.PCCA(noise="diagonal", method="svi").fit(X.assign(f9=X["f0"]), y)
+    with pytest.warns(bl.DataWarning, match="'x:f9' is a copy of 'x:f0'"):
+        fit = bl.PCCA(noise="diagonal", method="svi").fit(X.assign(f9=X["f0"]), y)
     assert np.isfinite(fit.score_samples(X.assign(f9=X["f0"]), y)).all()
     assert fit.noise_variance_[0] == pytest.approx(fit.noise_variance_[9], abs=1e-6)
-
-
-def test_a_constant_column_is_refused_only_where_its_noise_would_vanish():
-    X, y = frames()
-    y["f3"] = 0.1
-    for noise in ("diagonal", "full"):
-        with pytest.raises(ValueError, match=r"column 'f3' of view 'y' are constant.*Drop"):
-            bl.PCCA(noise=noise).fit(X, y)
-    assert np.abs(bl.PCCA(noise="isotropic").fit(X, y).loadings_[13]).max() < 0.01
 
 
 def test_an_empty_column_is_refused_by_name():

@@ -181,10 +181,20 @@ def test_pipelines_and_searches(views):
 
 
 def test_a_refit_on_new_rows_compiles_nothing(fit):
-    events = []
-    jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
-    bl.PCCA(noise="diagonal").fit(*bl.datasets.make_views("diagonal", n_samples=777).views)
-    assert not [name for name in events if "compile" in name]
+    def compiles(model, *views):
+        events = []
+
+        def listen(name, *_, **__):
+            events.append(name)
+
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        model.fit(*views)
+        jax.monitoring.unregister_event_duration_listener(listen)
+        return any("compile" in name for name in events)
+
+    X, y = bl.datasets.make_views("diagonal", n_samples=777).views
+    assert not compiles(bl.PCCA(noise="diagonal"), X, y)
+    assert compiles(bl.PPCA(0, method="map", prior=bl.Prior(noise_scale=1.234)), X)
 
 
 def test_fits_in_threads_are_right_and_leave_the_process_as_it_was(fit, views):

@@ -1,5 +1,6 @@
 """ARD, sparse, matched, non-negative and rotated loadings, and the tables that describe them."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,8 @@ from scipy.stats import ortho_group
 
 import bayeslatent as bl
 from bayeslatent.classical.solvers import varimax
+from bayeslatent.cli import page
+from bayeslatent.posterior.activity import describe_components
 from bayeslatent.data.blocks import reduce_rows
 from bayeslatent.models.ard_start import settle_relevance
 from bayeslatent.models.options import choose_structure
@@ -28,7 +31,8 @@ def test_ard_finds_shared_and_private_components_and_keeps_the_spare_ones(wide):
     work, fit = wide
     assert omics.same_pattern(fit.active_components_, work.active)
     assert fit.active_components_.shape == (3, 12)
-    assert "3 shared, 6 private, 3 off" in str(fit.summary())
+    assert "3 shared, 6 private, 0 weak, 3 pruned" in str(fit.summary())
+    assert "ask for more" not in str(fit.summary())
     relevance = fit.posterior_["relevance"].mean(("chain", "draw")).values
     assert relevance[fit.active_components_].min() > 5 * relevance[~fit.active_components_].max()
 
@@ -41,6 +45,71 @@ def test_ard_predicts_absent_views_with_honest_intervals(wide):
     assert 0.85 < found["covered"] < 0.95
 
 
+@pytest.mark.slow
+def test_beyond_ten_thousand_loadings_the_start_stands_as_the_guide():
+    work = workload_g(1, n_rows=100, sizes=(600, 400, 100))
+    fit = omics.ard(11).fit(work.views)
+    assert (fit.loadings_.size > 10_000, fit.converged_, fit.report_.iterations) == (True, True, 1)
+    assert omics.same_pattern(fit.active_components_, work.active)
+    assert fit.component_kinds_.count("pruned") == 2
+    found = omics.imputation(fit, work.views, work.complete)
+    assert found["rmse"] < 0.8 * found["column means"]
+    assert 0.87 < found["covered"] < 0.93
+    np.testing.assert_allclose(fit.transform(work.views).std(axis=0)[:9], 1, atol=0.2)
+    # Steps of SVI from that start gain little, so its ELBO is nearly the guide's best.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayeslatent.inference.methods.judge_chart", lambda *_: (np.zeros(1), False))
+        stepped = omics.ard(11).fit(work.views)
+    assert stepped.report_.iterations > 1
+    assert abs(stepped.elbo_ - fit.elbo_) < 0.03 * fit.loadings_.size
+
+
+@pytest.fixture(scope="module")
+def few_rows():
+    """Two shared factors in 40 rows, and a private one in the wide view."""
+    generator = np.random.default_rng(0)
+    scores = generator.normal(size=(40, 3))
+    X = scores @ generator.normal(size=(3, 120)) + generator.normal(size=(40, 120))
+    return X, scores[:, :2] @ generator.normal(size=(2, 21)) + generator.normal(size=(40, 21))
+
+
+def test_only_shared_components_have_a_canonical_correlation(few_rows):
+    X, y = few_rows
+    fit = omics.ard(6).fit(X, y)
+    assert fit.component_kinds_.count("shared") == len(fit.canonical_correlations_) == 2
+    assert fit.canonical_correlations_.min() > 0.85
+    for seed in range(3):
+        fit = omics.ard(6).fit(X, np.random.default_rng(seed).permutation(y))
+        assert "0 shared" in str(fit.summary())
+        assert fit.canonical_correlations_.shape == (0,)
+        assert not fit.summary().index.str.startswith("canonical").any()
+        assert page._correlations(fit) == ""
+    with pytest.raises(ValueError, match="share no component"):
+        bl.plots.canonical_correlations(fit)
+
+
+def test_shares_and_the_plot_of_loadings_do_not_depend_on_a_view_s_units(few_rows):
+    X, y = few_rows
+    fits = [omics.ard(6).fit(X, factor * y) for factor in (1, 1000)]
+    shares = [fit.variance_explained("component") for fit in fits]
+    np.testing.assert_allclose(*shares, atol=0.005)
+    dots = [np.hstack([line.get_xdata() for line in bl.plots.loadings(fit).lines]) for fit in fits]
+    plt.close("all")
+    np.testing.assert_allclose(*dots, atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_component_that_marks_a_rare_type_is_weak_and_not_pruned():
+    generator = np.random.default_rng(0)
+    rows = 2 * generator.normal(size=(400, 2)) @ generator.normal(size=(2, 100))
+    rows += generator.normal(size=rows.shape)
+    rows[generator.choice(400, 12, replace=False), :30] += 2.5
+    fit = bl.FactorAnalysis(5, loading_prior="ard").fit(rows)
+    assert fit.component_kinds_ == ("active", "active", "weak", "pruned", "pruned")
+    assert "2 active, 1 weak, 2 pruned" in str(fit.summary())
+    assert "ask for more components" in describe_components(fit.component_kinds_[:3], False)
+
+
 def test_shares_of_variance_follow_their_definition(wide):
     fit = wide[1]
     squares = fit.posterior_["loadings"] ** 2
@@ -48,7 +117,7 @@ def test_shares_of_variance_follow_their_definition(wide):
     by_view = squares.groupby("view").sum("feature") / total.groupby("view").sum("feature")
     expected = {
         "view": by_view.transpose("chain", "draw", "view", "component"),
-        "component": squares.sum("feature") / total.sum("feature"),
+        "component": by_view.weighted(total["view"].groupby("view").count()).mean("view"),
         "feature": squares.sum("component") / total,
     }
     for by, draws in expected.items():

@@ -3,6 +3,7 @@
 import arviz_stats
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.linalg import subspace_angles
 
 import bayeslatent as bl
@@ -71,15 +72,25 @@ def test_intervals_are_calibrated(noise):
 
 
 @pytest.mark.slow
-def test_nuts_passes_simulation_based_calibration():
-    assert calibration.uniformity(calibration.prior_ranks("isotropic", 30)) > 0.01
+@pytest.mark.parametrize("noise", ["isotropic", "full"])
+@pytest.mark.filterwarnings("ignore::bayeslatent.DataWarning")  # the prior draws uneven scales
+def test_nuts_passes_simulation_based_calibration(noise):
+    def passes(ranks):
+        # Uniform ranks are standard normal as probits. Their spread shows intervals' widths best.
+        probits = stats.norm.ppf(np.clip(ranks, 1e-3, 1 - 1e-3))
+        return calibration.uniformity(ranks) > 0.01 and 0.8 < np.sqrt(np.mean(probits**2)) < 1.2
+
+    ranks = calibration.prior_ranks(noise, 24)
+    assert passes(ranks)
+    for width in 2 / 3, 3 / 2:
+        assert not passes(stats.norm.cdf(stats.norm.ppf(ranks) / width))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sensor_noise", [0.2, 0.0])
 def test_the_shared_signal_of_two_subjects_is_found(sensor_noise):
     eeg = bl.datasets.make_eeg(sensor_noise)
-    fit = bl.PCCA().fit(*eeg.views)
+    fit = bl.PCCA(ar_order=0).fit(*eeg.views)
     scores, sd = fit.transform(*eeg.views, return_std=True)
     assert fit.converged_
     assert fit.method_ == "nuts", "the second component is weak"
