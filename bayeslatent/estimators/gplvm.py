@@ -175,7 +175,15 @@ class GPLVM(ProbabilisticEstimator):
         for kernel in objective.kernels:
             check_kernel(kernel, k)
         cells = (views.values - objective.data.centre) / objective.data.scale
-        plan = Plan(objective, cells[fitted_rows], k, self.n_inducing, generator, self.progress)
+        plan = Plan(
+            objective,
+            cells[fitted_rows],
+            k,
+            self.n_inducing,
+            generator,
+            self.progress,
+            may_restart=self.init == "auto",
+        )
         fitted = plan.run(self._starts(views, cells, fitted_rows), settings)
         draws = self._keep(fitted, objective, views.schema)
         self.embedding_ = rows.expand(self.embedding_, np.zeros)

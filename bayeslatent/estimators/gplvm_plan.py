@@ -20,7 +20,7 @@ from bayeslatent.estimators.gplvm_fit import (
     with_nodes,
 )
 from bayeslatent.estimators.gplvm_minibatch import Minibatches, batch_size
-from bayeslatent.estimators.gplvm_starts import Start, initial_state
+from bayeslatent.estimators.gplvm_starts import Start, initial_state, is_torn, rejoined_starts
 from bayeslatent.inference.progress import progress_bar
 from bayeslatent.inference.report import Report
 from bayeslatent.kernels import Kernel, Linear
@@ -28,9 +28,9 @@ from bayeslatent.kernels.base import is_lengthscale
 from bayeslatent.memory import require_memory
 from bayeslatent.models.gplvm.columns import Columns
 from bayeslatent.models.gplvm.objective import Objective, State, pack, settle_scale, unpack
-from bayeslatent.posterior.gplvm_axes import sort_axes
+from bayeslatent.posterior.gplvm_axes import relevance, sort_axes
 from bayeslatent.posterior.gplvm_mapping import Mapping
-from bayeslatent.posterior.gplvm_rows import best_candidates, better_modes
+from bayeslatent.posterior.gplvm_rows import best_candidates, better_modes, place_rows
 from bayeslatent.settings import MAP, NUTS, SVI, Method, UnsuitableModelError, planned_draws
 
 DEFAULT_INDUCING = 50
@@ -38,6 +38,9 @@ _PILOT_ROWS = 2500
 _MOST_ROWS = {MAP: 4000, NUTS: 500}  # of an exact fit
 _SVI_CHAINS = 4
 _RELOCATIONS = 3
+_MANY_GAPS = 0.15  # the share of missing cells beyond which they mislead the automatic starts
+_SUREST = 0.6  # the share of rows whose imputed cells a restart trusts
+_RESTARTS, _CLEAR_GAIN = 4, 3.0  # the most, and the nats that one must gain to earn another
 _WARM_STEPS = 300  # of the variational fit that starts MAP
 
 
@@ -97,6 +100,7 @@ class Plan:
     n_inducing: int | None
     generator: np.random.Generator
     progress: bool | None
+    may_restart: bool  # false if the user chose the start
 
     def run(self, starts: Iterator[Start], settings: Method) -> Fitted:
         self._check_memory(self.objective.data, settings)
@@ -156,9 +160,37 @@ class Plan:
             summit = found._replace(steps=steps, trace=trace)
         return summit
 
+    def _restarts(self, search: Search, state: State) -> Iterator[Start]:
+        """From the rows with most cells, and those that a fit is surest of. None if it is whole."""
+        mapping, missing = Mapping(search.objective, state), np.isnan(self.cells)
+        fitted, gaps = mapping.mean(state.mean), missing.sum(axis=1)
+        fullest = gaps <= np.median(gaps)
+        each = [relevance(view) for view in unpack(self.objective.kernels, state.log_hyper)]
+        if not is_torn(fitted[fullest], state.mean[fullest] * np.max(each, axis=0)):
+            return
+        yield from rejoined_starts(self.cells, fitted, fullest, self.n_components)
+        imputed, variance = place_rows(mapping, self.cells).cells
+        doubt = (variance * missing).max(axis=1)
+        surest = doubt <= np.quantile(doubt, _SUREST)
+        yield from rejoined_starts(self.cells, imputed, surest, self.n_components)
+
+    def _rejoin(self, search: Search, summit: Summit, max_steps: int) -> Summit:
+        """With many cells missing a first fit often comes out in pieces, so start again from it."""
+        if self._linear or not self.may_restart or np.isnan(self.cells).mean() < _MANY_GAPS:
+            return summit
+        for _ in range(_RESTARTS):
+            if not (states := list(map(self._state, self._restarts(search, summit.state)))):
+                break
+            found = self._relocate(search, search.run(states, max_steps), max_steps)
+            if found.height < summit.height + _CLEAR_GAIN:
+                break
+            summit = found
+        return summit
+
     def _climb(self, starts: Iterator[Start], rounds: int, bar: Any) -> tuple[Search, Summit]:
-        search, summit = self._race(starts, ROUND * rounds, bar)
-        return search, self._relocate(search, summit, ROUND * rounds)
+        max_steps = ROUND * rounds
+        search, summit = self._race(starts, max_steps, bar)
+        return search, self._rejoin(search, self._relocate(search, summit, max_steps), max_steps)
 
     def _climb_in_batches(
         self, starts: Iterator[Start], rounds: int, bar: Any
@@ -213,7 +245,8 @@ class Plan:
         if self._linear:
             state = self._state(next(starts))
         else:
-            state = self._race(starts, min(_WARM_STEPS, settings.max_iterations), bar)[1].state
+            max_steps = min(_WARM_STEPS, settings.max_iterations)
+            state = self._rejoin(*self._race(starts, max_steps, bar), max_steps).state
         # A dimension that was switched off gets another chance.
         views = unpack(kernels, state.log_hyper)
         for view in views:

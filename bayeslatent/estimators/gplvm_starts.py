@@ -8,15 +8,17 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 from sklearn.utils.extmath import randomized_svd
 
 from bayeslatent.classical.kernel_cca import KernelCCA
+from bayeslatent.estimators.gplvm_path import short_path
 from bayeslatent.kernels import Kernel
 from bayeslatent.kernels.base import is_lengthscale
 from bayeslatent.models.gplvm.model import hyperparameters
 from bayeslatent.models.gplvm.objective import State, pack
 
-_GRAPH_ROWS = 1000
+_LEAST_GRAPH_ROWS, _GRAPH_ROWS = 12, 1000
 _GRAPH_COLUMNS = 30
 _LANDMARKS = 100
 _DONORS = 10  # rows that are asked in turn for a missing cell
@@ -35,7 +37,7 @@ def automatic_starts(
     cells = _fill(cells)
     scores = _principal_scores(cells, max(n_components, _GRAPH_COLUMNS))
     yield Start(scores[:, :n_components])
-    if len(scores) < 12:
+    if len(scores) < _LEAST_GRAPH_ROWS:
         return
     if len(views) > 1:
         with suppress(ValueError):  # views that kernel CCA refuses only lose this start
@@ -44,6 +46,36 @@ def automatic_starts(
     distances, nearest = cdist(chosen, chosen), _nearest(scores, chosen)
     for unroll, n_neighbours in ((_geodesic, 8), (_spectral, 10), (_geodesic, 3), (_spectral, 4)):
         yield Start(unroll(_graph(distances, n_neighbours), n_components)[nearest], 1.5)
+
+
+def is_torn(fitted: np.ndarray, positions: np.ndarray) -> bool:
+    """Whether the tree that spans the `fitted` rows joins two that lie over a lengthscale apart.
+
+    `positions` are the rows' scores in units of the lengthscales.
+    """
+    rows = _evenly(len(fitted), _GRAPH_ROWS)
+    first, second = csgraph.minimum_spanning_tree(euclidean_distances(fitted[rows])).nonzero()
+    return bool(
+        (np.linalg.norm(positions[rows[first]] - positions[rows[second]], axis=1) > 1).any()
+    )
+
+
+def rejoined_starts(
+    cells: np.ndarray, guesses: np.ndarray, trusted: np.ndarray, n_components: int
+) -> Iterator[Start]:
+    """Maps that unroll the `trusted` rows, with a fit's `guesses` in place of missing cells.
+
+    A fit that has cut a manifold into pieces still follows each piece closely. So its guesses make
+    few false neighbours, and the pieces meet again at their true ends.
+    """
+    completed = np.where(np.isnan(cells), guesses, cells)[trusted]
+    chosen = completed[_evenly(len(completed), _GRAPH_ROWS // 2)]
+    if len(chosen) < _LEAST_GRAPH_ROWS:
+        return
+    distances = euclidean_distances(chosen)
+    nearest = pairwise_distances_argmin(cells, chosen, metric="nan_euclidean")
+    yield Start(_geodesic(_graph(distances, 3), n_components)[nearest], 1.5)
+    yield Start(short_path(distances).argsort()[nearest, None], 1.5)
 
 
 def initial_state(
