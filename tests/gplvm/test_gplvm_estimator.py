@@ -276,6 +276,30 @@ def test_rows_with_half_their_cells_missing_do_not_pass_for_noise():
     assert_allclose(np.sqrt(gappy.noise_variance_), NOISE, rtol=0.4)
 
 
+CURVES = {
+    "spiral": lambda t: [(2 + t) * np.cos(5 * t), (2 + t) * np.sin(5 * t), t, np.cos(7 * t), t**2],
+    "waves": lambda t: [np.sin(4 * t), np.cos(4 * t), np.sin(6 * t), t**2, np.sin(5 * t)],
+    "knot": lambda t: [np.sin(rate * t + rate**2) for rate in (3.5, 5, 6, 7.5, 8.5)],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("curve", CURVES)
+def test_a_curve_with_two_cells_in_five_missing_comes_out_in_one_piece(curve, seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(-1, 1, 220)
+    x = rng.normal(np.column_stack(CURVES[curve](t)), NOISE)
+    x[rng.random(x.shape) < 0.4] = np.nan
+    # Equally many rows each time, so that the cases share compiled code.
+    rows = np.flatnonzero(~np.isnan(x).all(axis=1))[:200]
+    t, x = t[rows], x[rows]
+    gappy = small(n_components=1, n_inducing=20).fit(x)
+    clear = np.isnan(x).sum(axis=1) <= 1  # fewer cells can fit two places on the curve
+    assert recovery(t[clear], gappy.embedding_[clear]) > 0.99
+    assert_allclose(np.sqrt(gappy.noise_variance_), NOISE, rtol=0.15)
+
+
 @pytest.mark.slow
 def test_a_curve_is_unrolled_without_any_complete_row():
     rng = np.random.default_rng(0)
@@ -399,12 +423,17 @@ def test_scikit_learn_conventions():
 @pytest.mark.slow
 def test_oil_flow_phases_separate_in_two_dimensions(public_table):
     train, test = (public_table(f"oil_{part}").to_numpy() for part in ("train", "test"))
-    oil = bl.GPLVM(10, n_inducing=50).fit(train[:, :12])
+    # Rounding decides between local optima. Most bounds lie above 11,000, and a few near 10,520.
+    for seed in range(3):
+        oil = bl.GPLVM(10, n_inducing=50, random_state=seed).fit(train[:, :12])
+        assert oil.bound_ > 10_450
+        if oil.bound_ > 10_950:
+            break
     distances = linalg.norm(
         oil.transform(test[:, :12])[:, None, :2] - oil.embedding_[:, :2], axis=2
     )
-    assert oil.bound_ > 9155
-    assert (train[distances.argmin(axis=1), 12] != test[:, 12]).sum() <= 10
+    assert oil.bound_ > 10_950
+    assert (train[distances.argmin(axis=1), 12] != test[:, 12]).sum() <= 6
 
 
 @pytest.mark.slow
