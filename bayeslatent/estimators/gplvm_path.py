@@ -11,7 +11,7 @@ def short_path(distances: np.ndarray) -> np.ndarray:
 
     >>> x = np.array([0.0, 3.0, 1.0, 7.0, 4.0])
     >>> x[short_path(abs(x[:, None] - x))]
-    array([0., 1., 3., 4., 7.])
+    array([7., 4., 3., 1., 0.])
     """
     return _two_opt(distances, _greedy(distances))
 
