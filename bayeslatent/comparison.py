@@ -132,6 +132,11 @@ def _check_comparable(fits: Any) -> None:
     (first, reference), *others = fits.items()
     for name, fit in others:
         same = not fit._unkept and np.array_equal(fit._values, reference._values, equal_nan=True)
+        if fit._n_copied_rows != reference._n_copied_rows:
+            raise ValueError(
+                f"{name!r} and {first!r} count different rows, since a GP-LVM counts the copies of "
+                "a row once. Drop the copies, and fit both again."
+            )
         if fit._copies != reference._copies:
             raise ValueError(
                 f"{name!r} and {first!r} have different lags. Each shifted copy counts as data, so "

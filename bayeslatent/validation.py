@@ -101,7 +101,7 @@ def cross_validate(
     width = ndtri(0.5 + probability / 2)
     original, generator = originals(values), np.random.default_rng(random_state)
     folds = _folds(hide, views, spans, codes, original, n_folds, generator)
-    column_sd = np.broadcast_to(np.nanstd(values, axis=0), values.shape)
+    column_sd = column_means(values, np.ones(len(values), bool))[1]
     varying = ~find_constants(views).mask
     for number, fold in enumerate(folds):
         rows = fold.training

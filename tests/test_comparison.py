@@ -83,7 +83,9 @@ def test_probabilities_follow_the_evidence(fit):
 @pytest.mark.slow
 def test_a_fourth_factor_of_ability_is_not_decisive(public_table):
     tests = public_table("holzinger_swineford").filter(regex=r"^x\d")
-    table = bl.select(bl.FactorAnalysis(method="svi"), tests, grid={"n_components": [2, 3, 4]}).table
+    table = bl.select(
+        bl.FactorAnalysis(method="svi"), tests, grid={"n_components": [2, 3, 4]}
+    ).table
     table = table.set_index("n_components")
     assert table["decisive"].to_dict() == {2: True, 3: False, 4: False}
     assert table["probability"].max() < 0.99

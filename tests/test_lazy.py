@@ -243,8 +243,8 @@ def test_rows_that_do_not_line_up_are_refused():
 
 def test_bad_columns_are_named():
     rows = ROWS + 1e8
-    rows[:, 4] = 0.1
-    with pytest.raises(ValueError, match="column '1' of view 'y' are constant"):
+    rows[:, 3:] = 0.1
+    with pytest.raises(ValueError, match="column '0', '1', '2' of view 'y' are constant"):
         model().fit(*lazy_halves(rows))
     rows[500, 2] = np.inf
     with pytest.raises(ValueError, match=r"infinity \(inf\) in column '2'"):

@@ -108,7 +108,7 @@ def test_loadings_keep_the_order_and_names_of_few_features(sampled):
 
 
 def test_loadings_of_many_features_are_the_leading_ones(ard):
-    ax, leading = plots.loadings(ard, 1, n_features=12), ard.top_features(12).loc[1]
+    ax, leading = plots.loadings(ard, 1, 12, standardize=False), ard.top_features(12).loc[1]
     drawn = np.vstack([line.get_xydata() for line in ax.lines[1:]])
     close(drawn[np.argsort(drawn[:, 1]), 0], leading["mean"])
     assert len(ax.lines[1].get_xdata()) == leading.index.str.startswith("_wide:").sum()

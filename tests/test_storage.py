@@ -179,7 +179,9 @@ def test_every_kind_of_fit_in_format_1_opens_whole(name, path):
     for fit in loaded, bl.load(path):
         found = results(fit, KINDS["new"])
         for key, value in recorded["results"].items():
-            np.testing.assert_allclose(found[key], value, rtol=1e-6, atol=1e-6, err_msg=key)
+            # These were recorded from 250 random draws, with an error of 4.5%.
+            rtol = 0.15 if name == "ar_order" and key.endswith("_sds") else 1e-6
+            np.testing.assert_allclose(found[key], value, rtol=rtol, atol=1e-6, err_msg=key)
         arguments = {key: repr(value) for key, value in fit.get_params(deep=False).items()}
         assert arguments.items() >= recorded["arguments"].items()
         assert repr(fit) == recorded["repr"]

@@ -71,10 +71,11 @@ class Timeline(NamedTuple):
     def _intervals(self) -> np.ndarray:
         """The seconds from each row to the next in time, and NaN from one series to another."""
         times, series = self.times[self.order], self.series[self.order]
-        seconds = np.array((times[1:] - times[:-1]) / pd.Timedelta(seconds=1))
-        if isinstance(times, pd.DatetimeIndex) and not (times.dayofweek > _FRIDAY).any():
+        ticks = np.diff(times.asi8.view(np.uint64))  # unsigned, for times that are centuries apart
+        seconds = ticks * (pd.Timedelta(1, times.unit) / pd.Timedelta(seconds=1))
+        if isinstance(times, pd.DatetimeIndex) and not (times.day_of_week > _FRIDAY).any():
             # In a record of working days, Monday follows Friday.
-            weekend = (times.dayofweek[:-1] == _FRIDAY) & (np.round(seconds / _DAY) == 3)
+            weekend = (times.day_of_week[:-1] == _FRIDAY) & (np.round(seconds / _DAY) == 3)
             seconds[weekend] -= 2 * _DAY
         return np.where(series[1:] == series[:-1], seconds, np.nan)
 

@@ -187,6 +187,11 @@ class ProbabilisticEstimator(NewRows):
         """Equal for fits that count each cell equally often."""
         return None
 
+    @property
+    def _n_copied_rows(self) -> int:
+        """The copies of other rows, if the model counts them once."""
+        return 0
+
     def _log_likelihood_beyond(self, cells: np.ndarray) -> np.ndarray:
         """For each draw, the log likelihood of the modelled cells outside `cells`, given those."""
         raise ValueError(f"{type(self).__name__} cannot be compared with a fit that has ar_order.")

@@ -185,7 +185,15 @@ class GPLVM(ProbabilisticEstimator):
         for kernel in objective.kernels:
             check_kernel(kernel, k)
         cells = (views.values - objective.data.centre) / objective.data.scale
-        plan = Plan(objective, cells[fitted_rows], k, self.n_inducing, generator, self.progress)
+        plan = Plan(
+            objective,
+            cells[fitted_rows],
+            k,
+            self.n_inducing,
+            generator,
+            self.progress,
+            may_restart=self.init == "auto",
+        )
         fitted = plan.run(self._starts(given, views, cells, fitted_rows), settings)
         draws = self._keep(fitted, objective, views.schema)
         self.embedding_ = rows.expand(self.embedding_, np.zeros)
@@ -201,10 +209,6 @@ class GPLVM(ProbabilisticEstimator):
     @property
     def _n_copied_rows(self) -> int:
         return 0 if self._original is None else int((~is_original(self._original)).sum())
-
-    @property
-    def _copies(self) -> Any:
-        return self._n_copied_rows or None
 
     def _settings(self) -> Method:
         if self.n_components == 0:

@@ -25,13 +25,11 @@ def initial_scores(init: Any, views: Views, n_components: int) -> np.ndarray | N
         if len(named) < 2:
             raise ValueError("init='cca' needs at least two views. Use init='pca'.")
         init = bayeslatent.CCA(min(most, *views.schema.sizes), ridge=1e-3).fit(named)
-    elif isinstance(init, str):
-        solver = (
-            bayeslatent.PCA(most)
-            if init == "pca"
-            else bayeslatent.KernelPCA(most, n_landmarks=max(most, 2000))
-        )
-        return np.asarray(solver.fit_transform(values))
+    elif init == "pca":
+        return np.asarray(bayeslatent.PCA(most).fit_transform(values))
+    elif init == "kernel_pca":
+        width = {"gamma": 1 / values.var(axis=0).sum(), "n_landmarks": max(most, 2000)}
+        return np.asarray(bayeslatent.KernelPCA(most, **width).fit_transform(values))
 
     check_is_fitted(init)
     if isinstance(init, ViewEstimator) and len(init.schema_.names) == len(named) > 1:

@@ -232,7 +232,9 @@ class _State:
         squares, d = self.mean[: self.k] ** 2 / self.variance[: self.k], len(self.groups)
         leading = squares.argmax(axis=1)
         squares[range(self.k), leading] = 0
-        together = (self.views @ squares.T > chance_level(self.views.sum(axis=1))[:, None]).any(axis=0)
+        together = (self.views @ squares.T > chance_level(self.views.sum(axis=1))[:, None]).any(
+            axis=0
+        )
         # The largest of d squared errors exceeds this about once in a thousand times.
         singly = squares.max(axis=1) > 2 * np.log(100 * d)
         return (np.bincount(self.groups)[self.groups[leading]] == 1) & ~together & ~singly

@@ -42,7 +42,9 @@ def test_a_code_for_missing_values_is_named_in_the_summary_and_the_report(views,
 
 def test_several_mistakes_make_one_warning(views):
     table = pd.concat(views, axis=1)
-    table = table.assign(a0=np.random.default_rng(0).permutation(300) + 1001, b7=32 + 1.8 * table["a5"])
+    table = table.assign(
+        a0=np.random.default_rng(0).permutation(300) + 1001, b7=32 + 1.8 * table["a5"]
+    )
     fit, message = the_warning(bl.PPCA(method="map").fit, table.assign(b0=1e-3 * table["b0"]))
     assert "column 'a0' of view 'x' are distinct whole numbers" in message
     assert "'b7' is a copy of 'a5'" in message
@@ -79,11 +81,15 @@ def test_maximum_likelihood_at_the_boundary_and_beyond_ledermann_s_bound():
 def test_codes_are_found_in_columns_of_any_kind(seed):
     generator = np.random.default_rng(seed)
     draws = generator.normal(size=(400, 4))
-    values = np.c_[draws[:, 0] * 15 + 100, draws[:, 1] > 1.5, np.exp(draws[:, 2]), draws[:, 3].round()]
+    values = np.c_[
+        draws[:, 0] * 15 + 100, draws[:, 1] > 1.5, np.exp(draws[:, 2]), draws[:, 3].round()
+    ]
     for code, count in (-999, 1), (9999, 3), (-999, 60):
         rows, spoiled = generator.choice(400, count, replace=False), values.copy()
         spoiled[rows] = code
-        assert set(zip(*suspects.far_cells(spoiled), strict=True)) == {(i, j) for i in rows for j in range(4)}
+        assert set(zip(*suspects.far_cells(spoiled), strict=True)) == {
+            (i, j) for i in rows for j in range(4)
+        }
 
 
 @pytest.mark.parametrize("n_rows", [10, 25, 100, 3000])
@@ -103,7 +109,8 @@ def test_ordinary_columns_are_not_suspects(n_rows):
 
 
 @pytest.mark.parametrize(
-    "name", ["bfi", "breast_tcga_mrna", "dmt_x", "iris_missing", "metabolite", "oil_train", "wine27"]
+    "name",
+    ["bfi", "breast_tcga_mrna", "dmt_x", "iris_missing", "metabolite", "oil_train", "wine27"],
 )
 def test_public_tables_are_not_suspects(public_table, name):
     values = public_table(name).select_dtypes("number").to_numpy(dtype=float)

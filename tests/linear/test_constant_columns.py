@@ -41,7 +41,9 @@ def test_the_fit_is_that_of_the_other_columns(options, tmp_path):
     assert_array_equal(fit.loadings_[AT], 0)
     assert_allclose(fit.loadings_[VARYING], expected.loadings_[:18], atol=1e-4)
     assert_allclose(fit.mean_[AT], [7, 1, -2.5])
-    assert_allclose(fit.variance_explained("component"), expected.variance_explained("component"), atol=1e-4)
+    assert_allclose(
+        fit.variance_explained("component"), expected.variance_explained("component"), atol=1e-4
+    )
     assert np.isfinite(fit.top_features(30)).all(axis=None)
     (_, filled), (_, sd) = fit.impute(X, y, return_std=True)
     assert_array_equal([filled[:, 3], sd[:, 3]], np.tile([[-2.5], [0]], 300))
@@ -59,7 +61,11 @@ def test_a_prior_by_feature_plots_and_the_export_cover_all_columns():
     tree = fit.to_arviz(log_likelihood=True, predictive=True, scores=True)
     assert_array_equal(tree["posterior_predictive"]["x"].isel(feature=3), 7)
     assert np.isfinite(tree["log_likelihood"]["x"]).all()
-    bl.plots.loadings(fit), bl.plots.noise_covariance(fit, standardize=True), bl.plots.biplot(fit, X, y)
+    (
+        bl.plots.loadings(fit),
+        bl.plots.noise_covariance(fit, standardize=True),
+        bl.plots.biplot(fit, X, y),
+    )
     plt.close("all")
 
 

@@ -166,6 +166,7 @@ def test_arviz_reads_the_export_of_the_dmt_example(dmt):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore::bayeslatent.DataWarning")  # their rows are sorted by class
 @pytest.mark.parametrize("model", [bl.PPCA, bl.FactorAnalysis, bl.PCCA])
 def test_scikit_learn_s_checks_pass(model):
     check_estimator(model(1, method="map"))

@@ -10,12 +10,12 @@ from scipy.stats import ortho_group
 import bayeslatent as bl
 from bayeslatent.classical.solvers import varimax
 from bayeslatent.cli import page
-from bayeslatent.posterior.activity import describe_components
 from bayeslatent.data.blocks import reduce_rows
 from bayeslatent.models.ard_start import settle_relevance
 from bayeslatent.models.options import choose_structure
 from bayeslatent.models.priors import scale_prior
 from bayeslatent.models.starts import eigen_starts
+from bayeslatent.posterior.activity import describe_components
 from bayeslatent.posterior.alignment import matching
 from benchmarks import omics
 from benchmarks.workloads import workload_g
@@ -152,6 +152,7 @@ def test_a_view_with_correlated_noise_is_never_predicted_worse_than_by_its_mean(
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The rows have serial")  # they are sorted by subtype
 def test_breast_tcga_s_absent_protein_view(data_folder):
     shown, complete = omics.tcga_with_gaps("protein", seed=11)
     found = omics.imputation(omics.ard(15).fit(shown), shown, complete)

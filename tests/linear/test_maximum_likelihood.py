@@ -17,6 +17,7 @@ def maximum(model, *views):
 @pytest.mark.parametrize(
     "k", [pytest.param(1, marks=pytest.mark.slow), 2, pytest.param(8, marks=pytest.mark.slow)]
 )
+@pytest.mark.filterwarnings("ignore:Maximum likelihood put the noise variance")
 def test_the_dmt_example_reaches_r_s_maximum(dmt, reference, noise, k):
     cases = reference("dependency_mle")["cases"]
     (case,) = (c for c in cases if c["structure"].replace(" ", "_") == noise and c["k"] == k)

@@ -75,7 +75,9 @@ def test_methylation_calls_with_most_cells_missing(data_folder):
     assert shares.drop("rna").min() > 0.2
     filled = fit.impute(shown)
     for name, view in whole.items():
-        errors = ((guess - view)[shown[name].isna()] for guess in (filled[name], shown[name].mean()))
+        errors = (
+            (guess - view)[shown[name].isna()] for guess in (filled[name], shown[name].mean())
+        )
         ours, means = (np.nanmean(np.square(own)) for own in errors)
         assert ours < 0.95 * means
 

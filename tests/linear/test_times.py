@@ -38,7 +38,18 @@ def previous(index, groups=None):
         pd.timedelta_range(0, periods=40, freq="20ms"),
         pd.MultiIndex.from_arrays([np.arange(40), DAYS[:40]]),
     ],
-    ids="days text dates months zoned old working quarters elapsed numbered".split(),
+    ids=[
+        "days",
+        "text",
+        "dates",
+        "months",
+        "zoned",
+        "old",
+        "working",
+        "quarters",
+        "elapsed",
+        "numbered",
+    ],
 )
 def test_times_give_the_order_and_a_gap_is_a_break(index):
     kept = np.random.default_rng(0).permutation(np.delete(np.arange(40), [10, 20, 21, 22]))
@@ -67,7 +78,9 @@ def in_order(independent):
     return bl.PCCA(1, ar_order=1, method="svi").fit(*independent)
 
 
-@pytest.mark.parametrize("rows", [np.arange(2000)[::-1], np.random.default_rng(0).permutation(2000)])
+@pytest.mark.parametrize(
+    "rows", [np.arange(2000)[::-1], np.random.default_rng(0).permutation(2000)]
+)
 def test_rows_in_any_order_give_the_same_fit(independent, in_order, rows):
     X, y = independent
     fit = bl.PCCA(1, ar_order="auto", method="svi").fit(X.iloc[rows], y)
@@ -145,7 +158,9 @@ def test_a_forecast_has_the_same_exact_spread_however_far_it_runs(public_table):
     rows = public_table("macro_growth").select_dtypes("number").to_numpy()
     fit = bl.FactorAnalysis(2, ar_order=1, method="svi").fit(rows)
     spreads = [
-        fit.impute(np.vstack([rows, np.full((ahead, 9), np.nan)]), return_std=True)[1][len(rows) + 2]
+        fit.impute(np.vstack([rows, np.full((ahead, 9), np.nan)]), return_std=True)[1][
+            len(rows) + 2
+        ]
         for ahead in (4, 8, 12)
     ]
     assert_allclose(spreads[1:], [spreads[0]] * 2, rtol=1e-9)
