@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslatent.data.blocks import JITTER
 from bayeslatent.data.constants import Constants, varying_views
 from bayeslatent.data.lazy import LazyViews
 from bayeslatent.data.suspects import copied_columns, far_cells, identifiers, uneven_scales
@@ -96,7 +97,9 @@ def of_scales(views: Views, groups: np.ndarray) -> Iterator[str]:
 def of_heywood_cases(schema: Schema, loadings: np.ndarray, noise: np.ndarray) -> Iterator[str]:
     """Of a maximum of the likelihood, with (feature,) noise variances."""
     share = noise * LowRankCovariance(loadings, noise).precision_diagonal()
-    if (zero := share < _NO_NOISE).any():
+    # Two features that repeat each other lose their noise together, down to the jitter.
+    vanished = noise < 100 * JITTER * (loadings**2).sum(axis=1)
+    if (zero := (share < _NO_NOISE) | vanished).any():
         yield (
             f"Maximum likelihood put the noise variance of {schema.describe(zero)} at zero (a "
             "Heywood case), so a component merely repeats it. Use fewer components, or the "

@@ -63,7 +63,7 @@ def test_select_warns_once_and_only_of_its_choice(views):
     X, y = views
     grid = {"noise": ["isotropic", "diagonal"]}
     assert bl.select(bl.PCCA(), X.assign(a0=1e4 * X["a0"]), y, grid=grid).best.noise == "diagonal"
-    X = X.assign(a0=np.arange(300)[::-1]).sample(frac=1, random_state=0)
+    X = X.assign(a0=np.random.default_rng(0).permutation(300))
     assert "identifiers" in the_warning(bl.select, bl.PCCA(method="svi"), X, y, grid=grid)[1]
 
 

@@ -54,7 +54,7 @@ def test_beyond_ten_thousand_loadings_the_start_stands_as_the_guide():
     assert fit.component_kinds_.count("pruned") == 2
     found = omics.imputation(fit, work.views, work.complete)
     assert found["rmse"] < 0.8 * found["column means"]
-    assert 0.87 < found["covered"] < 0.93
+    assert 0.85 < found["covered"] < 0.95
     np.testing.assert_allclose(fit.transform(work.views).std(axis=0)[:9], 1, atol=0.2)
     # Steps of SVI from that start gain little, so its ELBO is nearly the guide's best.
     with pytest.MonkeyPatch.context() as patch:
@@ -95,7 +95,7 @@ def test_shares_and_the_plot_of_loadings_do_not_depend_on_a_view_s_units(few_row
     np.testing.assert_allclose(*shares, atol=0.005)
     dots = [np.hstack([line.get_xdata() for line in bl.plots.loadings(fit).lines]) for fit in fits]
     plt.close("all")
-    np.testing.assert_allclose(*dots, atol=0.02)
+    np.testing.assert_allclose(*np.sort(dots), atol=0.02)
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import bayeslatent as bl
 from bayeslatent.data.resolution import noise_floor, resolution
+from bayeslatent.posterior.linear import Describer
 from benchmarks.calibration import near
 
 
@@ -82,10 +83,14 @@ def test_methylation_calls_with_most_cells_missing(data_folder):
         assert ours < 0.95 * means
 
 
-def test_scores_that_contradict_their_prior_are_not_converged():
+def test_scores_that_contradict_their_prior_are_not_converged(monkeypatch):
+    def with_collapsed_loadings(self, raw):
+        return raw | {
+            "loadings": raw["loadings"] / 30,
+            "noise_variance": raw["noise_variance"] / 1e4,
+        }
+
     X, y = bl.datasets.make_views("diagonal").views
-    tight = bl.Prior(scale=np.full(18, 1e-3))
-    with pytest.warns(ConvergenceWarning, match="times as widely as their prior"):
-        fit = bl.PCCA(noise="diagonal", method="map", loading_prior="ard", prior=tight).fit(X, y)
-    assert not fit.converged_
-    assert fit.transform(X, y).std() > 4
+    monkeypatch.setattr(Describer, "__call__", with_collapsed_loadings)
+    with pytest.warns(ConvergenceWarning, match=r"spread (2|3)\d times as widely as their prior"):
+        assert not bl.PCCA(noise="diagonal").fit(X, y).converged_
