@@ -13,7 +13,10 @@ from bayeslatent.classical.partial import partial_out
 from bayeslatent.classical.variates import per_view
 from bayeslatent.data.copies import originals
 from bayeslatent.data.series import read_groups
+from bayeslatent.data.times import date_order
 from bayeslatent.data.views import Views, read_views
+from bayeslatent.estimators.checks import check_dated_rows
+from bayeslatent.posterior.serial import SERIAL_ROWS
 from bayeslatent.settings import check_choice, check_count
 
 SHUFFLES = ("rows", "within", "between", "circular")
@@ -45,7 +48,7 @@ def permutation_test(
         How the second view's rows are moved: freely; within their group; as whole groups, among
         those of equal size; or, for time series, by a circular shift of each group, which must
         be many times longer than the series' memory. Swap short trials whole instead. Under
-        "rows" and "within", a row moves together with its copies.
+        "rows" and "within", a row moves together with its copies. A date index gives the order.
     groups : vector, optional
         Each row's batch, subject or trial.
     covariates : table or vector, optional
@@ -78,10 +81,15 @@ def permutation_test(
             "Say how the groups restrict the shuffles: shuffle='within', 'between' or 'circular'."
         )
     generator = np.random.default_rng(random_state)
-    draw = _shuffler(shuffle, read_groups(groups, views), originals(views.values), generator)
+    in_time = date_order(views.index)
+    ranks = np.arange(len(views.values)) if in_time is None else np.argsort(in_time)
+    draw = _shuffler(shuffle, read_groups(groups, views), ranks, originals(views.values), generator)
     fit = CCA(n_components, ridge=ridge).fit(X, y, covariates=covariates)
     design = fit.covariates_.encode(covariates, views)
     first, second = _canonical_bases(views, design, ridge)
+    if in_time is not None and shuffle == "rows":
+        cure = "For a time series use shuffle='circular'. If the rows are independent, pass arrays."
+        check_dated_rows(views.values[in_time[:SERIAL_ROWS]], cure)
     nuisance, correlations = np.linalg.qr(design).Q, fit.canonical_correlations_
 
     n_pairs, batch = len(correlations), max(1, _BATCH_CELLS // (second.size + nuisance.size))
@@ -140,9 +148,13 @@ def _largest_correlations(cross: np.ndarray, n_pairs: int) -> np.ndarray:
 
 
 def _shuffler(
-    shuffle: str, groups: np.ndarray, original: np.ndarray, generator: np.random.Generator
+    shuffle: str,
+    groups: np.ndarray,
+    ranks: np.ndarray,
+    original: np.ndarray,
+    generator: np.random.Generator,
 ) -> Callable[[], np.ndarray]:
-    """A function that draws, for each row, the row that takes its place."""
+    """A function that draws, for each row, the row that takes its place. `ranks` are in time."""
     sizes = np.bincount(groups)
     if shuffle == "between" and len(set(sizes)) == len(sizes):
         raise ValueError(
@@ -159,7 +171,7 @@ def _shuffler(
         pairs, blocks = np.unique(np.column_stack([original, groups]), axis=0, return_inverse=True)
         sizes = np.bincount(blocks)
         kinds = pairs[:, 1] * sizes.max() + sizes
-    by_block, by_kind = np.argsort(blocks, kind="stable"), np.argsort(kinds, kind="stable")
+    by_block, by_kind = np.lexsort((ranks, blocks)), np.argsort(kinds, kind="stable")
     starts = np.cumsum(sizes) - sizes
     position = np.argsort(by_block) - starts[blocks]
 

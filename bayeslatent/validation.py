@@ -164,7 +164,7 @@ def _of_rows(known: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
 
 
 def _frames(values: np.ndarray, views: Views, rows: np.ndarray) -> dict[str, Any]:
-    """Some rows as views, matched by position. If they have dates, the first view keeps them."""
+    """Some rows as views, matched by position. They keep their dates, if they have any."""
     schema = views.schema
     frames = {
         name: pd.DataFrame(values[rows, span], columns=columns)
@@ -172,6 +172,9 @@ def _frames(values: np.ndarray, views: Views, rows: np.ndarray) -> dict[str, Any
     }
     if views.index is None or date_order(views.index) is None:
         return frames
+    if views.index.is_unique:
+        return {name: frame.set_axis(views.index[rows]) for name, frame in frames.items()}
+    # Labels that repeat match nothing, so one view carries them for all.
     dated = frames[first := schema.names[0]].set_axis(views.index[rows])
     return {name: frame.to_numpy() for name, frame in frames.items()} | {first: dated}
 

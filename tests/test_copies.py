@@ -69,5 +69,5 @@ def test_iris_twice_is_half_copies():
 
 
 @pytest.mark.parametrize("name", ["lsat7", "science", "bfi"])
-def test_questionnaires_have_next_to_no_copies(public_table, name):
-    assert share_of_copies(public_table(name).select_dtypes("number").to_numpy(float)) < 0.005
+def test_questionnaires_have_no_copies(public_table, name):
+    assert share_of_copies(public_table(name).select_dtypes("number").to_numpy(float)) == 0

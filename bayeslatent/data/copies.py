@@ -34,6 +34,8 @@ def originals(values: np.ndarray) -> np.ndarray:
         return positions
     copied = repeated.copy()
     copied[repeated] = _expected_repeats(cells[first], repeated) < repeated.mean() / 2
+    if values.shape[1] > 1:  # Different people do tick the same box all the way down.
+        copied &= np.fmax.reduce(values[first], axis=1) != np.fmin.reduce(values[first], axis=1)
     return np.where(copied[kind], first[kind], positions)
 
 

@@ -3,11 +3,12 @@
 Each search screens a few rows first, and reads a whole column only if that leaves it in doubt.
 """
 
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 _SCREENED_ROWS = 200
+_SHORT_RUN = 8  # rows
 _LEAST_CELLS = 20  # in fewer, chance makes all of these patterns
 _FAR, _VERY_FAR = 3.0, 10.0  # times the distance of the next cell
 _EQUAL = 1e-5  # standard deviations, which allows for single precision
@@ -41,8 +42,8 @@ def _far_rows(column: np.ndarray, factor: float) -> np.ndarray:
         return rows[:0]
     distances = np.abs(column[rows] - np.median(column[rows]))
     ordered = np.sort(distances)[::-1]
-    # The farthest quarter, each beside the next. A lone level among zeros is no outlier.
-    outer, inner = ordered[: len(rows) // 4], ordered[1 : len(rows) // 4 + 1]
+    # The farther half, each beside the next. A lone level among zeros is no outlier.
+    outer, inner = ordered[: len(rows) // 2], ordered[1 : len(rows) // 2 + 1]
     jumps = outer[(outer > factor * inner) & (inner > 0) & (outer > 10 * np.median(distances))]
     if not len(jumps):
         return rows[:0]
@@ -58,14 +59,18 @@ def identifiers(values: np.ndarray) -> list[int]:
     if len(values) < _LEAST_CELLS:
         return []
     first = values[:_LEAST_CELLS]
-    whole = (first == np.round(first)).all(axis=0)
-    distinct = (np.diff(np.sort(first, axis=0), axis=0) > 0).all(axis=0)
+    whole = ~(np.abs(first - np.round(first)) > 0).any(axis=0)
+    distinct = ~(np.diff(np.sort(first, axis=0), axis=0) == 0).any(axis=0)
     return [int(j) for j in np.flatnonzero(whole & distinct) if _is_identifier(values[:, j])]
 
 
 def _is_identifier(column: np.ndarray) -> bool:
     cells = column[~np.isnan(column)]
-    if (cells != np.round(cells)).any() or len(np.unique(cells)) < len(cells):
+    if (
+        len(cells) < _LEAST_CELLS
+        or (cells != np.round(cells)).any()
+        or len(np.unique(cells)) < len(cells)
+    ):
         return False
     # By chance, n draws from under n^2 / 10 numbers are all distinct less than 1 time in 100.
     return bool((np.diff(cells) > 0).all() or np.ptp(cells) < len(cells) ** 2 / 10)
@@ -73,14 +78,24 @@ def _is_identifier(column: np.ndarray) -> bool:
 
 def copied_columns(values: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of an earlier and a later column that are equal but for origin, unit and sign."""
-    some = _standardised(_screened(values))
-    # Copies lie side by side once the columns are sorted by their size along any direction.
-    sizes = np.abs(np.random.default_rng(0).standard_normal(len(some)) @ np.nan_to_num(some))
+    some = _screened(values)
+    pairs = _equal_neighbours(some, np.arange(some.shape[1]))
+    if np.isnan(some).any():
+        # Copies may have different gaps, so look again in short runs of rows that have none.
+        for run in np.array_split(some, -(-len(some) // _SHORT_RUN)):
+            n_levels = 1 + (np.diff(np.sort(run, axis=0), axis=0) > 0).sum(axis=0)
+            usable = ~np.isnan(run).any(axis=0) & (n_levels >= _SHORT_RUN / 2)
+            pairs |= _equal_neighbours(run, np.flatnonzero(usable))
+    return sorted(pair for pair in pairs if _are_copies(values[:, pair]))
+
+
+def _equal_neighbours(rows: np.ndarray, columns: np.ndarray) -> set[tuple[int, int]]:
+    """Copies lie side by side once the columns are sorted by their size along any direction."""
+    direction = np.random.default_rng(0).standard_normal(len(rows))
+    sizes = np.abs(direction @ np.nan_to_num(_standardised(rows[:, columns])))
     order = np.argsort(sizes, kind="stable")
     close = np.diff(sizes[order]) < _EQUAL
-    neighbours = (sorted(map(int, pair)) for pair in pairwise(order))
-    pairs = [(a, b) for (a, b), near in zip(neighbours, close, strict=True) if near]
-    return sorted(pair for pair in pairs if _are_copies(values[:, pair]))
+    return {(min(pair), max(pair)) for pair in compress(pairwise(columns[order].tolist()), close)}
 
 
 def _are_copies(pair: np.ndarray) -> bool:

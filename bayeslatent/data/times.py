@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayeslatent.data.tables import listing
 
-_TEMPORAL = ("date", "datetime", "datetime64", "period", "timedelta", "timedelta64")
-_ISO_DATE = r"\d{4}-\d\d-\d\d([ T].+)?"
+_ISO_DATE = r"\d{4}-\d\d(-\d\d([ T].+)?)?"
+_QUARTER = r"\d{4}Q[1-4]"
 # Months, and days when the clocks change, differ in length by less than this.
 _LONGEST_STEP = 1.5
 _DAY = 86_400.0  # seconds
@@ -27,15 +27,15 @@ class Timeline(NamedTuple):
         if index is None:
             return None
         levels = [index.get_level_values(level) for level in range(index.nlevels)]
-        dated = [level for level in levels if _holds_times(level)]
+        dated = [times for level in levels if (times := _as_times(level)) is not None]
         if len(dated) != 1:
             return None
         series = groups
-        if others := [level for level in levels if level is not dated[0]]:
+        if others := [level for level in levels if _as_times(level) is None]:
             series = pd.MultiIndex.from_arrays([groups, *others]).factorize()[0]
             if series.max() == len(series) - 1:  # the other levels only number the rows
                 series = groups
-        return cls(_as_times(dated[0]), series)
+        return cls(dated[0], series)
 
     def usual_step(self) -> float | None:
         """The seconds between consecutive rows. The lower quartile is not misled by many gaps."""
@@ -45,9 +45,14 @@ class Timeline(NamedTuple):
 
     def steps(self, usual_step: float | None) -> np.ndarray:
         """Each row's place in time: 1 after the row before it, or 2 after it across a break."""
-        longest = _LONGEST_STEP * (usual_step or 0.0)
+        intervals, usual_step = self._intervals(), usual_step or 0.0
+        follows = intervals <= _LONGEST_STEP * usual_step
+        if isinstance(self.times, pd.DatetimeIndex) and round(usual_step / _DAY) == 1:
+            weekday = self.times.day_of_week[self.order]
+            if not (weekday > _FRIDAY).any():  # in a record of working days, Monday follows Friday
+                follows |= (weekday[:-1] == _FRIDAY) & (np.round(intervals / _DAY) == 3)
         steps = np.zeros(len(self.series), dtype=np.intp)
-        steps[self.order[1:]] = np.cumsum(np.where(self._intervals() <= longest, 1, 2))
+        steps[self.order[1:]] = np.cumsum(np.where(follows, 1, 2))
         return steps
 
     def check_order(self) -> None:
@@ -73,10 +78,6 @@ class Timeline(NamedTuple):
         times, series = self.times[self.order], self.series[self.order]
         ticks = np.diff(times.asi8.view(np.uint64))  # unsigned, for times that are centuries apart
         seconds = ticks * (pd.Timedelta(1, times.unit) / pd.Timedelta(seconds=1))
-        if isinstance(times, pd.DatetimeIndex) and not (times.day_of_week > _FRIDAY).any():
-            # In a record of working days, Monday follows Friday.
-            weekend = (times.day_of_week[:-1] == _FRIDAY) & (np.round(seconds / _DAY) == 3)
-            seconds[weekend] -= 2 * _DAY
         return np.where(series[1:] == series[:-1], seconds, np.nan)
 
 
@@ -86,18 +87,22 @@ def date_order(index: pd.Index | None) -> np.ndarray | None:
     return None if timeline is None else timeline.order
 
 
-def _holds_times(labels: pd.Index) -> bool:
-    """Dates read from a file without `parse_dates` count too, in the one form that is certain."""
-    if labels.inferred_type == "string":
-        return bool(labels.str.fullmatch(_ISO_DATE).all()) and not _as_times(labels).hasnans
-    return labels.inferred_type in _TEMPORAL
-
-
-def _as_times(labels: pd.Index) -> pd.DatetimeIndex | pd.TimedeltaIndex:
-    if isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return labels
-    if labels.inferred_type == "period":
-        return pd.PeriodIndex(labels).to_timestamp()
-    if labels.inferred_type == "timedelta":
-        return pd.to_timedelta(labels)
-    return pd.to_datetime(labels, format="ISO8601", utc=True, errors="coerce")
+def _as_times(labels: pd.Index) -> pd.DatetimeIndex | pd.TimedeltaIndex | None:
+    """None for other labels. Dates that were read as text count, in the forms that are certain."""
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = pd.Index(np.asarray(labels))
+    match labels.inferred_type:
+        case "timedelta" | "timedelta64":
+            return pd.TimedeltaIndex(labels)
+        case "period":
+            return pd.PeriodIndex(labels).to_timestamp()
+        case "datetime64":
+            return pd.DatetimeIndex(labels)
+        case "date" | "datetime":
+            return pd.DatetimeIndex(pd.to_datetime(labels, utc=True))
+        case "string" if labels.str.fullmatch(_QUARTER).all():
+            return pd.PeriodIndex(labels, freq="Q").to_timestamp()
+        case "string" if labels.str.fullmatch(_ISO_DATE).all():
+            times = pd.to_datetime(labels, format="ISO8601", utc=True, errors="coerce")
+            return None if times.hasnans else pd.DatetimeIndex(times)
+    return None

@@ -75,11 +75,13 @@ def check_time(given: Views, seen: Views, design: Design) -> None:
             f"No cell of {given.schema.describe(lost)} follows {design.ar_order} complete row(s) "
             "of its view, which ar_order needs. Drop the column, or fill its gaps."
         )
-    if np.isnan(given.values).any() and (share := counts[1].sum() / counts[0].sum()) < 0.75:
+    has_gaps = design.time_step is not None or np.isnan(given.values).any()
+    if has_gaps and (share := counts[1].sum() / counts[0].sum()) < 0.75:
         warnings.warn(
             f"With ar_order={design.ar_order}, only {share:.0%} of the observed cells follow "
-            "enough complete rows of their view to be used. A lower order, or dropping the "
-            "columns with most gaps, would use more.",
+            "enough complete rows of their view, with no gap in time, to be used. A lower order, "
+            "or dropping the columns with most gaps, would use more. To take rows with uneven "
+            "dates as evenly spaced, sort them and drop the index.",
             stacklevel=2,
         )
 

@@ -367,9 +367,9 @@ class GPLVM(ProbabilisticEstimator):
     @property
     def mean_(self) -> np.ndarray:
         check_is_fitted(self)
-        return flat_draws(self.posterior_["intercept"]).mean(axis=0)
+        return self.schema_.listed(flat_draws(self.posterior_["intercept"]).mean(axis=0))
 
     @property
     def noise_variance_(self) -> np.ndarray:
         check_is_fitted(self)
-        return flat_draws(self.posterior_["noise_variance"]).mean(axis=0)
+        return self.schema_.listed(flat_draws(self.posterior_["noise_variance"]).mean(axis=0))

@@ -96,7 +96,7 @@ class LinearEstimator(LinearArguments):
         regressed = checked[0] if checked else ()
         self._design, self._known, self._regressed = whole_design, (*known,), regressed
         self._term_centre, self._fewest_rows = data.terms.centre, float(data.n_observed.min())
-        self._unit = constant_features.insert(unit, 1.0)
+        self._unit = constant_features.insert(unit, np.inf)
         if self.likelihood == "gaussian" and not isinstance(views, LazyViews):
             result = judged_by_scores(result, values, terms - data.terms.centre)
         return result._replace(draws=split_coefficients(result.draws, design))

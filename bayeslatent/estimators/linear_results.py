@@ -30,7 +30,7 @@ class LinearResults(ProbabilisticEstimator):
     _design: Design
     _known: tuple[Any, ...]  # the training rows' `Known`
     _term_centre: np.ndarray
-    _unit: np.ndarray  # (feature,): in which variances are added up
+    _unit: np.ndarray  # (feature,): in which variances are added up; infinite for a constant
     _regressed: tuple[int, ...]
     _fewest_rows: float  # in which a feature was observed
 

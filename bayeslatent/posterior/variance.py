@@ -20,7 +20,7 @@ class Variances:
         self._total = self._shared + self._noise
         self._divisor = np.where(self._total > 0, self._total, 1)  # a constant has no variance
         views = np.repeat(np.eye(len(schema.sizes)), schema.sizes, axis=1)
-        self._views, self._n_varying = views * self._weights, views @ (self._total[0] > 0)
+        self._views, self._n_varying = views * self._weights, views @ np.isfinite(unit)
 
     def explained(self, by: str, probability: float) -> pd.DataFrame:
         check_choice("by", by, ("view", "component", "feature"))

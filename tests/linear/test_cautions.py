@@ -84,12 +84,20 @@ def test_codes_are_found_in_columns_of_any_kind(seed):
     values = np.c_[
         draws[:, 0] * 15 + 100, draws[:, 1] > 1.5, np.exp(draws[:, 2]), draws[:, 3].round()
     ]
-    for code, count in (-999, 1), (9999, 3), (-999, 60):
+    for code, count in (-999, 1), (9999, 3), (-999, 150):
         rows, spoiled = generator.choice(400, count, replace=False), values.copy()
         spoiled[rows] = code
         assert set(zip(*suspects.far_cells(spoiled), strict=True)) == {
             (i, j) for i in rows for j in range(4)
         }
+
+
+def test_gaps_hide_neither_copies_nor_identifiers():
+    generator = np.random.default_rng(0)
+    values = generator.normal(size=(300, 6))
+    values[:, 4], values[:, 2] = 3 - 2 * values[:, 1], generator.permutation(300)
+    values[generator.random(values.shape) < 0.1] = np.nan
+    assert (suspects.copied_columns(values), suspects.identifiers(values)) == ([(1, 4)], [2])
 
 
 @pytest.mark.parametrize("n_rows", [10, 25, 100, 3000])

@@ -81,7 +81,9 @@ def test_lazy_views_give_the_same_fit(missing):
 def test_a_value_seen_once_is_not_certain():
     X, y = bl.datasets.make_views("diagonal").views
     X = np.column_stack([X, np.r_[4.0, np.full(299, np.nan)]])
-    mean, sd = bl.PCCA(noise="diagonal").fit(X, y).impute(X, return_std=True)
+    fit, plain = (bl.PCCA(noise="diagonal").fit(own, y) for own in (X, X[:, :-1]))
+    assert_allclose(fit.variance_explained(), plain.variance_explained(), atol=1e-6)
+    mean, sd = fit.impute(X, return_std=True)
     assert_allclose(mean[:, -1], 4)
     assert_allclose(sd[1:, -1], np.sqrt(np.median(X[:, :-1].var(axis=0))))
 

@@ -30,6 +30,10 @@ def previous(index, groups=None):
         DAYS[:40],
         DAYS[:40].strftime("%Y-%m-%d"),
         pd.Index(DAYS[:40].date),
+        DAYS[:40].astype("timestamp[ns][pyarrow]"),
+        pd.CategoricalIndex(DAYS[:40]),
+        pd.period_range("2020-01", periods=40, freq="M").astype(str),
+        pd.period_range("1960Q1", periods=40, freq="Q").astype(str),
         pd.date_range("2020-01-31", periods=40, freq="ME"),
         pd.date_range("2020-03-01", periods=40, tz="Europe/Oslo"),
         pd.date_range("1500-01-01", periods=40, freq="YS", unit="s"),
@@ -38,23 +42,17 @@ def previous(index, groups=None):
         pd.timedelta_range(0, periods=40, freq="20ms"),
         pd.MultiIndex.from_arrays([np.arange(40), DAYS[:40]]),
     ],
-    ids=[
-        "days",
-        "text",
-        "dates",
-        "months",
-        "zoned",
-        "old",
-        "working",
-        "quarters",
-        "elapsed",
-        "numbered",
-    ],
+    ids=lambda index: f"{index.dtype} {index[1]}",
 )
 def test_times_give_the_order_and_a_gap_is_a_break(index):
     kept = np.random.default_rng(0).permutation(np.delete(np.arange(40), [10, 20, 21, 22]))
     expected = pd.Index(kept).get_indexer(kept - 1)
     assert_array_equal(previous(index[kept]), expected)
+
+
+def test_three_visits_a_week_are_one_series():
+    index = pd.bdate_range("2020-01-06", periods=30, freq="C", weekmask="Mon Wed Fri")
+    assert_array_equal(previous(index), np.arange(30) - 1)
 
 
 def test_subjects_are_told_apart_by_another_level_or_by_groups():
@@ -121,6 +119,23 @@ def test_lags_warn_of_drift(independent):
     X, y = (view.iloc[:400, :2] for view in independent)
     with pytest.warns(bl.DataWarning, match="serial correlation.*whiten each view"):
         bl.PCCA(1, lags=1, method="map").fit(X, y)
+
+
+def test_rows_lost_to_uneven_dates_are_counted(independent):
+    X, y = (view.sample(frac=0.5, random_state=0) for view in independent)
+    with pytest.warns(UserWarning, match=r"only (4|5)\d% of the observed cells.*uneven dates"):
+        bl.PCCA(1, ar_order=1, method="svi").fit(X, y)
+
+
+def test_a_permutation_test_follows_the_dates(independent):
+    X, y = independent
+    shuffled = X.sample(frac=1, random_state=0)
+    tables = [
+        bl.permutation_test(own, y, shuffle="circular", n_permutations=99) for own in (X, shuffled)
+    ]
+    assert_allclose(*tables)
+    with pytest.raises(ValueError, match=r"have dates.*shuffle='circular'.*pass arrays"):
+        bl.permutation_test(shuffled, y)
 
 
 def test_dated_views_without_drift_are_fitted():
