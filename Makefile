@@ -3,17 +3,22 @@ PYTHON ?= python$(VERSION)
 VENV ?= .venv
 NOTEBOOKS ?= notebooks/*.ipynb
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test quick lint docs notebooks bench
+.PHONY: demo test studies quick lint docs notebooks bench
 
 demo: $(VENV)/.runtime
 	$(BIN)/bayeslatent compare
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not study"
+
+# They run long enough to repay some optimisation of their compiled code.
+studies: $(VENV)/.test
+	XLA_FLAGS=--xla_backend_optimization_level=1 $(PYTEST) -m study
 
 quick: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" tests
+	$(PYTEST) -m "not study and not slow" tests
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -6,12 +7,15 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
-# Most of the tests' time is compilation. So they optimise less, and all workers, subprocesses and
+# Most of the tests' time is compilation. So they do not optimise, and all workers, subprocesses and
 # later runs share what was compiled. With a size limit, JAX locks the folder while it writes.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
 os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+# Tracing makes many short-lived objects, which would keep the collector searching a large heap.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -33,7 +33,7 @@ def test_the_true_structure_ranks_first(noise):
         assert found.table["elbo"].is_monotonic_decreasing
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_independent_views_share_no_component():
     for seed in range(4):
         views = bl.datasets.make_views(
@@ -80,7 +80,7 @@ def test_probabilities_follow_the_evidence(fit):
     np.testing.assert_allclose(table["probability"], [0.75, 0.25])
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_fourth_factor_of_ability_is_not_decisive(public_table):
     tests = public_table("holzinger_swineford").filter(regex=r"^x\d")
     table = bl.select(

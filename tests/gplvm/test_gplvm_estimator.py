@@ -283,7 +283,7 @@ CURVES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("curve", CURVES)
 def test_a_curve_with_two_cells_in_five_missing_comes_out_in_one_piece(curve, seed):
@@ -310,7 +310,7 @@ def test_a_curve_is_unrolled_without_any_complete_row():
     assert recovery(t, small(n_components=1).fit(x).embedding_) > 0.99
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_minibatches_reach_the_full_batch_fit(monkeypatch):
     t, x = helix(3000)
     x[np.random.default_rng(1).random(3000) < 0.2, 0] = np.nan
@@ -415,12 +415,12 @@ def test_constant_and_empty_columns():
         small().fit(x)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_scikit_learn_conventions():
     check_estimator(bl.GPLVM(1, n_inducing=3, init="pca"), on_skip=None)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_oil_flow_phases_separate_in_two_dimensions(public_table):
     train, test = (public_table(f"oil_{part}").to_numpy() for part in ("train", "test"))
     # Rounding decides between local optima. Most bounds lie above 11,000, and a few near 10,520.

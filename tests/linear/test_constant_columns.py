@@ -104,7 +104,7 @@ def test_a_fold_may_hide_all_of_a_rare_mutation():
     assert table.loc["model", "log_density"] > table.loc["column mean", "log_density"] > -3
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_cross_validation_of_drugs_and_mutations(data_folder):
     names = "drugs", "mutations"
     views = {name: pd.read_csv(data_folder / f"cll_{name}.csv", index_col=0).T for name in names}

@@ -83,7 +83,7 @@ def test_maximum_likelihood_with_covariates_is_partial_cca(batches):
     np.testing.assert_allclose(ours.coefficients_, classical.coefficients_, atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_batch_effect_is_not_a_shared_factor():
     X, y, labels, _ = with_batches(0, seed=0)
     model, grid = bl.PCCA(method="svi"), {"n_components": [0, 1]}
@@ -91,7 +91,7 @@ def test_a_batch_effect_is_not_a_shared_factor():
     assert bl.select(model, X, y, grid=grid, covariates=labels).best.n_components == 0
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_select_can_rank_by_held_out_views(batches):
     X, y, covariates, *_ = batches
     model, grid = bl.PCCA(noise="diagonal", method="svi"), {"n_components": [0, 1]}
@@ -107,7 +107,7 @@ def drifting():
     return eeg, bl.PCCA(1, ar_order="auto").fit(*eeg.views)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_drift_is_never_decisive_and_the_past_removes_it():
     views, grid = bl.datasets.make_autocorrelated().views, {"n_components": [0, 1]}
     with pytest.warns(bl.DataWarning, match="serial correlation"):

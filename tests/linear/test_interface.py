@@ -164,7 +164,7 @@ def test_arviz_reads_the_export_of_the_dmt_example(dmt):
     use_arviz(bl.PCCA(noise="diagonal").fit(*dmt), dmt, f"y:{dmt[1].columns[0]}")
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore::bayeslatent.DataWarning")  # their rows are sorted by class
 @pytest.mark.parametrize("model", [bl.PPCA, bl.FactorAnalysis, bl.PCCA])

@@ -45,7 +45,7 @@ def test_ard_predicts_absent_views_with_honest_intervals(wide):
     assert 0.85 < found["covered"] < 0.95
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_beyond_ten_thousand_loadings_the_start_stands_as_the_guide():
     work = workload_g(1, n_rows=100, sizes=(600, 400, 100))
     fit = omics.ard(11).fit(work.views)
@@ -151,7 +151,7 @@ def test_a_view_with_correlated_noise_is_never_predicted_worse_than_by_its_mean(
     np.testing.assert_array_equal(bl.load(tmp_path / "fit.nc").predict(new), fit.predict(new))
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.filterwarnings("ignore:The rows have serial")  # they are sorted by subtype
 def test_breast_tcga_s_absent_protein_view(data_folder):
     shown, complete = omics.tcga_with_gaps("protein", seed=11)
@@ -160,7 +160,7 @@ def test_breast_tcga_s_absent_protein_view(data_folder):
     assert 0.85 < found["covered"] < 0.95
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_ard_finds_the_exact_relation_in_the_metabolite_data(public_table):
     shown, complete = ({"x": public_table(name)} for name in ("metabolite", "metabolite_complete"))
     fit = bl.FactorAnalysis(20, loading_prior="ard").fit(shown)
@@ -232,7 +232,7 @@ def test_matched_maximum_likelihood_on_the_dmt_data(public_table):
     assert fit.score_samples(X, y).sum() > -578.75
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_the_evidence_prefers_the_constraints_that_hold():
     generator = np.random.default_rng(0)
     common, z = generator.uniform(0.5, 1.5, (6, 1)), generator.standard_normal((300, 1))

@@ -13,6 +13,7 @@ def maximum(model, *views):
     return fit, fit.score_samples(*views).sum()
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("noise", bl.NOISE_STRUCTURES)
 @pytest.mark.parametrize(
     "k", [pytest.param(1, marks=pytest.mark.slow), 2, pytest.param(8, marks=pytest.mark.slow)]

@@ -112,7 +112,7 @@ def test_a_view_covariance_is_normalised_in_numpyro_s_own_space():
     assert (ratios * (np.abs(values) < 1e5).all(axis=(1, 2))).mean() == pytest.approx(1, abs=0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("noise", "sizes", "k", "options"),
@@ -144,7 +144,7 @@ def test_the_evidence_is_the_average_likelihood_under_the_prior(noise, sizes, k,
     )
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_evidence_does_not_depend_on_which_components_count_as_strong(monkeypatch):
     views = with_correlations([0.7, 0.45], 150, seed=0, sizes=(3, 3)).views
@@ -157,7 +157,7 @@ def test_the_evidence_does_not_depend_on_which_components_count_as_strong(monkey
         assert fit.log_evidence_ == pytest.approx(fits[0].log_evidence_, abs=0.15)
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_numpyro_s_own_mcmc_finds_the_same_posterior():
     X, y = with_correlations([0.7], 100, seed=0, sizes=(2, 2)).views
     fit = bl.PCCA(1, method="nuts").fit(X, y)

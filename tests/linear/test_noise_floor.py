@@ -49,7 +49,7 @@ def test_equal_binary_columns_keep_their_noise_except_under_maximum_likelihood()
         assert bl.PCCA(noise="diagonal", prior="flat").fit(X, y).noise_variance_[10] < 1e-6
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_a_view_seen_in_fewer_rows_than_there_are_components():
     truth = bl.datasets.make_views("diagonal", n_samples=60, view_sizes=(40, 80), n_components=3)
     X, y = truth.views
@@ -60,7 +60,7 @@ def test_a_view_seen_in_fewer_rows_than_there_are_components():
     assert 0.82 < near(*fit.predict(X, return_std=True), y)[6:].mean() < 0.96
 
 
-@pytest.mark.slow
+@pytest.mark.study
 def test_methylation_calls_with_most_cells_missing(data_folder):
     names = ["rna", "met_enhancers", "met_cgi", "met_promoters"]
     whole = {name: pd.read_csv(data_folder / f"scmt_{name}.csv", index_col=0) for name in names}

@@ -17,7 +17,7 @@ def fitted(noise, n_samples=500, **settings):
     return bl.PCCA(noise=noise, **settings).fit(*truth.views), truth
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize("noise", bl.NOISE_STRUCTURES)
 def test_nuts_mixes_and_agrees_with_other_seeds_and_methods(noise):
     fit = fitted(noise, method="nuts")[0]
@@ -63,7 +63,7 @@ def test_the_same_call_gives_the_same_numbers():
     assert first.elbo_ == second.elbo_ != other.elbo_
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize("noise", bl.NOISE_STRUCTURES)
 def test_intervals_are_calibrated(noise):
     results = [calibration.coverage(noise, 500, 0.0, seed) for seed in range(12)]
@@ -71,7 +71,7 @@ def test_intervals_are_calibrated(noise):
         assert 0.85 < np.mean([result[name] for result in results]) < 0.95
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize("noise", ["isotropic", "full"])
 @pytest.mark.filterwarnings("ignore::bayeslatent.DataWarning")  # the prior draws uneven scales
 def test_nuts_passes_simulation_based_calibration(noise):
@@ -86,7 +86,7 @@ def test_nuts_passes_simulation_based_calibration(noise):
         assert not passes(stats.norm.cdf(stats.norm.ppf(ranks) / width))
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize("sensor_noise", [0.2, 0.0])
 def test_the_shared_signal_of_two_subjects_is_found(sensor_noise):
     eeg = bl.datasets.make_eeg(sensor_noise)
