@@ -8,7 +8,7 @@ from itertools import compress, pairwise
 import numpy as np
 
 _SCREENED_ROWS = 200
-_SHORT_RUN = 8  # rows
+_MOST_PAIRED = 400  # columns, up to which every pair is looked at
 _LEAST_CELLS = 20  # in fewer, chance makes all of these patterns
 _FAR, _VERY_FAR = 3.0, 10.0  # times the distance of the next cell
 _EQUAL = 1e-5  # standard deviations, which allows for single precision
@@ -78,24 +78,28 @@ def _is_identifier(column: np.ndarray) -> bool:
 
 def copied_columns(values: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of an earlier and a later column that are equal but for origin, unit and sign."""
-    some = _screened(values)
-    pairs = _equal_neighbours(some, np.arange(some.shape[1]))
-    if np.isnan(some).any():
-        # Copies may have different gaps, so look again in short runs of rows that have none.
-        for run in np.array_split(some, -(-len(some) // _SHORT_RUN)):
-            n_levels = 1 + (np.diff(np.sort(run, axis=0), axis=0) > 0).sum(axis=0)
-            usable = ~np.isnan(run).any(axis=0) & (n_levels >= _SHORT_RUN / 2)
-            pairs |= _equal_neighbours(run, np.flatnonzero(usable))
-    return sorted(pair for pair in pairs if _are_copies(values[:, pair]))
+    some = _standardised(_screened(values))
+    screen = _correlated_pairs if some.shape[1] <= _MOST_PAIRED else _equal_neighbours
+    return sorted(pair for pair in screen(some) if _are_copies(values[:, pair]))
 
 
-def _equal_neighbours(rows: np.ndarray, columns: np.ndarray) -> set[tuple[int, int]]:
-    """Copies lie side by side once the columns are sorted by their size along any direction."""
+def _correlated_pairs(rows: np.ndarray) -> list[tuple[int, int]]:
+    """Those with a correlation of 1 or -1 over the rows that have both."""
+    observed, cells = (~np.isnan(rows)).astype(float), np.nan_to_num(rows)
+    counts, sums = observed.T @ observed, cells.T @ observed
+    covariances = counts * (cells.T @ cells) - sums * sums.T
+    variances = counts * ((cells**2).T @ observed) - sums**2
+    perfect = (covariances**2 > (1 - _EQUAL) * variances * variances.T) & (counts >= _LEAST_CELLS)
+    return [(a, b) for a, b in np.argwhere(np.triu(perfect, 1)).tolist()]
+
+
+def _equal_neighbours(rows: np.ndarray) -> list[tuple[int, int]]:
+    """Copies with the same gaps lie side by side, once sorted by their size along any direction."""
     direction = np.random.default_rng(0).standard_normal(len(rows))
-    sizes = np.abs(direction @ np.nan_to_num(_standardised(rows[:, columns])))
+    sizes = np.abs(direction @ np.nan_to_num(rows))
     order = np.argsort(sizes, kind="stable")
     close = np.diff(sizes[order]) < _EQUAL
-    return {(min(pair), max(pair)) for pair in compress(pairwise(columns[order].tolist()), close)}
+    return [(min(pair), max(pair)) for pair in compress(pairwise(order.tolist()), close)]
 
 
 def _are_copies(pair: np.ndarray) -> bool:

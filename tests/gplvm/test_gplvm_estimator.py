@@ -407,9 +407,10 @@ def test_impossible_requests_are_refused_with_the_cure(settings, shape, message)
 def test_constant_and_empty_columns():
     t, x = helix()
     x[:, 3] = 5.0
-    assert recovery(t, small().fit(x).embedding_) > 0.98
-    with pytest.raises(ValueError, match=r"column '3'.*constant"):
-        small(standardize=True).fit(x)
+    for standardize in False, True:
+        fit = small(standardize=standardize).fit(x)
+        assert recovery(t, fit.embedding_) > 0.98
+        assert (fit.mean_[3], fit.noise_variance_[3]) == (5, 0)
     x[:, 3] = np.nan
     with pytest.raises(ValueError, match="no observed value in column '3'"):
         small().fit(x)

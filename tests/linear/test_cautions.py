@@ -100,6 +100,12 @@ def test_gaps_hide_neither_copies_nor_identifiers():
     assert (suspects.copied_columns(values), suspects.identifiers(values)) == ([(1, 4)], [2])
 
 
+def test_a_copy_is_found_among_many_columns():
+    values = np.random.default_rng(0).normal(size=(50, 1000))
+    values[:, 700] = (32 - 1.8 * values[:, 3]).astype(np.float32)
+    assert suspects.copied_columns(values) == [(3, 700)]
+
+
 @pytest.mark.parametrize("n_rows", [10, 25, 100, 3000])
 def test_ordinary_columns_are_not_suspects(n_rows):
     generator, shape = np.random.default_rng(n_rows), (n_rows, 200)
