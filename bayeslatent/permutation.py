@@ -12,7 +12,7 @@ from bayeslatent.classical.cca import CCA, reduce_views
 from bayeslatent.classical.partial import partial_out
 from bayeslatent.classical.variates import per_view
 from bayeslatent.data.copies import originals
-from bayeslatent.data.series import read_groups
+from bayeslatent.data.series import read_groups, time_order
 from bayeslatent.data.times import date_order
 from bayeslatent.data.views import Views, read_views
 from bayeslatent.estimators.checks import check_dated_rows
@@ -82,8 +82,8 @@ def permutation_test(
         )
     generator = np.random.default_rng(random_state)
     in_time = date_order(views.index)
-    ranks = np.arange(len(views.values)) if in_time is None else np.argsort(in_time)
-    draw = _shuffler(shuffle, read_groups(groups, views), ranks, originals(views.values), generator)
+    codes, original = read_groups(groups, views), originals(views.values)
+    draw = _shuffler(shuffle, codes, original, generator, in_time)
     fit = CCA(n_components, ridge=ridge).fit(X, y, covariates=covariates)
     design = fit.covariates_.encode(covariates, views)
     first, second = _canonical_bases(views, design, ridge)
@@ -150,11 +150,14 @@ def _largest_correlations(cross: np.ndarray, n_pairs: int) -> np.ndarray:
 def _shuffler(
     shuffle: str,
     groups: np.ndarray,
-    ranks: np.ndarray,
     original: np.ndarray,
     generator: np.random.Generator,
+    in_time: np.ndarray | None = None,
 ) -> Callable[[], np.ndarray]:
-    """A function that draws, for each row, the row that takes its place. `ranks` are in time."""
+    """A function that draws, for each row, the row that takes its place.
+
+    `in_time` lists the rows in time order, if they are not in it.
+    """
     sizes = np.bincount(groups)
     if shuffle == "between" and len(set(sizes)) == len(sizes):
         raise ValueError(
@@ -171,7 +174,8 @@ def _shuffler(
         pairs, blocks = np.unique(np.column_stack([original, groups]), axis=0, return_inverse=True)
         sizes = np.bincount(blocks)
         kinds = pairs[:, 1] * sizes.max() + sizes
-    by_block, by_kind = np.lexsort((ranks, blocks)), np.argsort(kinds, kind="stable")
+    ranks = None if in_time is None else np.argsort(in_time)
+    by_block, by_kind = time_order(blocks, ranks), np.argsort(kinds, kind="stable")
     starts = np.cumsum(sizes) - sizes
     position = np.argsort(by_block) - starts[blocks]
 
